@@ -1,0 +1,6 @@
+"""Fourview: a DICOM node for screening mammography."""
+
+__version__ = "0.1.0"
+
+PRODUCT = "Fourview"
+"""The Manufacturer of every object that we write, by which we know it when it comes back."""

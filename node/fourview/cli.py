@@ -1,0 +1,47 @@
+"""The `fourview` command. The trainer's commands join through an entry point."""
+
+import sys
+import warnings
+from importlib.metadata import entry_points
+from typing import Annotated
+
+import typer
+
+from fourview import __version__
+from fourview.commands import offline, site
+from fourview.errors import FourviewError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fourview {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def fourview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Triage for screening mammography. Research software, not a cleared medical device."""
+
+
+def main() -> None:
+    # pydicom's warnings about untidy values quote them, and they may be a patient's.
+    warnings.filterwarnings("ignore", module="pydicom")
+    plugins = [point.load() for point in entry_points(group="fourview.commands")]
+    for commands in (offline.app, site.app, *plugins):
+        app.add_typer(commands)
+    try:
+        app()
+    except FourviewError as error:
+        sys.exit(f"fourview: {error}")
+    except OSError as error:
+        sys.exit(f"fourview: {error.filename or 'error'}: {error.strerror or error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""From dated facts to features as they were known at the exam."""

@@ -1,0 +1,21 @@
+"""What the clinical record said at the time of one exam."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from fourview.imaging.anatomy import Side
+
+Features = Mapping[str, float | str]
+"""By feature name: a number (yes is 1, no is 0) or a category. What is unknown is absent."""
+
+
+@dataclass(frozen=True)
+class ClinicalRecord:
+    features: Features = field(default_factory=dict)
+    sided: Mapping[Side, Features] = field(default_factory=dict)
+    """Features that belong to one breast."""
+    gap: str | None = None
+    """Why a record that should exist was not joined, such as an EHR that did not answer."""
+
+    def of(self, side: Side) -> Features:
+        return {**self.features, **self.sided.get(side, {})}

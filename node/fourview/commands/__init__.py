@@ -1,0 +1,1 @@
+"""The commands. Each imports its work when it is called, so that `--help` is quick."""

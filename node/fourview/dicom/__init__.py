@@ -1,0 +1,1 @@
+"""DICOM transport: the listener and the clients."""

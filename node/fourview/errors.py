@@ -1,0 +1,21 @@
+"""The errors that Fourview raises on purpose.
+
+A message says what was found, what was expected and what to do. It may reach a log, so it
+holds no name, birth date or patient ID unless it goes only to the person at the terminal.
+"""
+
+
+class FourviewError(Exception):
+    """A failure whose message is meant for the user."""
+
+
+class PermanentError(FourviewError):
+    """Trying again with the same input cannot help."""
+
+
+class RetriableError(FourviewError):
+    """A peer or a resource is unavailable for now."""
+
+
+class UnreadableImage(PermanentError):
+    """A file is not an image that can be decoded and shows a breast."""

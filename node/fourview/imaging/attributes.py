@@ -1,0 +1,75 @@
+"""Tolerant readers of DICOM attributes: what is absent or malformed is unknown."""
+
+import math
+import re
+from datetime import date, datetime, timedelta
+
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+from pydicom.sequence import Sequence
+
+
+def _value(dataset: Dataset, keyword: str) -> object:
+    try:
+        return dataset.get(keyword)
+    except Exception:  # pydicom converts on access, and a bad value can raise nearly anything.
+        return None
+
+
+def texts(dataset: Dataset, keyword: str) -> list[str]:
+    """Every value of an attribute, stripped."""
+    value = _value(dataset, keyword)
+    if value is None or isinstance(value, Sequence):
+        return []
+    values = value if isinstance(value, MultiValue | list) else [value]
+    return [str(each).replace("\0", "").strip() for each in values]
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    return "\\".join(texts(dataset, keyword))
+
+
+def term(dataset: Dataset, keyword: str) -> str:
+    """A defined term (VR CS), in upper case."""
+    return text(dataset, keyword).upper()
+
+
+def number(dataset: Dataset, keyword: str) -> float | None:
+    """The first value of a numeric attribute."""
+    try:
+        value = float(texts(dataset, keyword)[0])
+    except (IndexError, ValueError):
+        return None
+    return value if math.isfinite(value) else None
+
+
+def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    value = _value(dataset, keyword)
+    return list(value) if isinstance(value, Sequence) else []
+
+
+def day(dataset: Dataset, keyword: str) -> date | None:
+    parsed = moment(text(dataset, keyword))
+    return parsed.date() if parsed else None
+
+
+def moment(stamp: str) -> datetime | None:
+    """A DA, a DT, or a DA followed by a TM, as wall-clock time; any offset is left out."""
+    digits = re.sub(r"^(\d{4})[.-](\d\d)[.-](\d\d)", r"\1\2\3", stamp).replace(":", "")
+    found = re.match(r"(\d{4})(\d\d)(\d\d)(\d\d)?(\d\d)?(\d\d)?(\.\d+)?", digits)
+    if not found:
+        return None
+    year, month, dom, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
+    if not 1850 < year < 2500:
+        return None
+    try:
+        whole = datetime(year, month, dom, hour, minute, min(second, 59))
+    except ValueError:
+        return None
+    return whole + timedelta(seconds=float(found[7] or 0))
+
+
+def utc_offset_minutes(stamp: str) -> int | None:
+    """The `+HHMM` or `-HHMM` that ends a DT or fills TimezoneOffsetFromUTC."""
+    found = re.search(r"([+-])(0\d|1[0-4])([0-5]\d)$", stamp)
+    return int(found[1] + "1") * (int(found[2]) * 60 + int(found[3])) if found else None

@@ -1,0 +1,188 @@
+"""What Fourview keeps of a DICOM header. Everything after the edge works on these records."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta, timezone, tzinfo
+from pathlib import Path
+
+from pydicom import Dataset, dcmread
+
+from fourview.errors import UnreadableImage
+from fourview.imaging import attributes as read
+from fourview.imaging.anatomy import View
+from fourview.imaging.eligibility import Exclusion, classify, is_implant_displaced, is_synthetic
+
+_FILING = (
+    "StudyDate",
+    "StudyTime",
+    "StudyID",
+    "StudyDescription",
+    "ReferringPhysicianName",
+)
+_DESCRIPTIONS = (
+    "StudyDescription",
+    "RequestedProcedureDescription",
+    "PerformedProcedureStepDescription",
+    "ScheduledProcedureStepDescription",
+    "ReasonForTheRequestedProcedure",
+    "ProtocolName",
+)
+
+
+@dataclass(frozen=True)
+class Patient:
+    """Identity is `id` with `issuer`. Text that the header lacks is empty."""
+
+    id: str = ""
+    issuer: str = ""
+    name: str = ""
+    """As DICOM spells it: `Family^Given^Middle^Prefix^Suffix`."""
+    birth_date: date | None = None
+    sex: str = ""
+
+
+@dataclass(frozen=True)
+class Device:
+    maker: str = ""
+    model: str = ""
+    software: str = ""
+
+    @property
+    def name(self) -> str:
+        """Empty for a device that gives neither its maker nor its model."""
+        parts = (self.maker, self.model, self.software) if self.maker or self.model else ()
+        return " / ".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
+class Header:
+    """One DICOM object of any kind. Exactly one of `view` and `exclusion` is set."""
+
+    sop_uid: str
+    sop_class_uid: str
+    series_uid: str
+    study_uid: str
+    view: View | None = None
+    exclusion: Exclusion | None = None
+    patient: Patient = Patient()
+    stated_age_years: int | None = None
+    accession: str = ""
+    device: Device = Device()
+    acquired: datetime | None = None
+    """On the device's clock; midnight where the header gives only a date."""
+    utc_offset_minutes: int | None = None
+    series_number: int = 0
+    instance_number: int = 0
+    rows: int = 0
+    columns: int = 0
+    tile: bool = False
+    synthetic: bool = False
+    implant: bool = False
+    implant_displaced: bool = False
+    procedure_codes: tuple[str, ...] = ()
+    descriptions: tuple[str, ...] = ()
+    filing: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Further study attributes that a report repeats, by keyword and as they were written."""
+
+    def acquired_in(self, zone: tzinfo | None) -> datetime | None:
+        """The acquisition on the site's wall clock; `None` for `zone` is this machine's zone."""
+        if self.acquired is None or self.utc_offset_minutes is None:
+            return self.acquired
+        stated = timezone(timedelta(minutes=self.utc_offset_minutes))
+        return self.acquired.replace(tzinfo=stated).astimezone(zone).replace(tzinfo=None)
+
+    @property
+    def age_years(self) -> int | None:
+        """Whole years at the exam."""
+        born, exam = self.patient.birth_date, self.acquired
+        if born and exam:
+            years = exam.year - born.year - ((exam.month, exam.day) < (born.month, born.day))
+            if 0 < years < 120:
+                return years
+        return self.stated_age_years
+
+
+def read_header(path: Path) -> Header:
+    """Read a DICOM file up to its pixels."""
+    try:
+        dataset = dcmread(path, stop_before_pixels=True, defer_size="1 MB", force=True)
+    except OSError as error:
+        raise UnreadableImage(f"cannot be read: {error.strerror or 'cut short'}") from error
+    except Exception as error:
+        raise UnreadableImage("not a DICOM file") from error
+    return parse_header(dataset)
+
+
+def parse_header(dataset: Dataset) -> Header:
+    sop_uid = read.text(dataset, "SOPInstanceUID")
+    study_uid = read.text(dataset, "StudyInstanceUID")
+    if not sop_uid or not study_uid:
+        raise UnreadableImage("not a DICOM object with a SOPInstanceUID and a StudyInstanceUID")
+    kind = classify(dataset)
+    age = re.fullmatch(r"(\d{1,3})Y?", read.term(dataset, "PatientAge"))
+    offset = read.utc_offset_minutes(read.text(dataset, "AcquisitionDateTime"))
+    if offset is None:
+        offset = read.utc_offset_minutes(read.text(dataset, "TimezoneOffsetFromUTC"))
+    requests = [dataset, *read.items(dataset, "RequestAttributesSequence")]
+    procedures = [
+        code
+        for request in requests
+        for keyword in ("ProcedureCodeSequence", "RequestedProcedureCodeSequence")
+        for code in read.items(request, keyword)
+    ]
+    descriptions = [read.text(request, name) for request in requests for name in _DESCRIPTIONS]
+    return Header(
+        sop_uid=sop_uid,
+        sop_class_uid=read.text(dataset, "SOPClassUID"),
+        series_uid=read.text(dataset, "SeriesInstanceUID"),
+        study_uid=study_uid,
+        view=kind if isinstance(kind, View) else None,
+        exclusion=kind if isinstance(kind, Exclusion) else None,
+        patient=Patient(
+            id=read.text(dataset, "PatientID"),
+            issuer=read.text(dataset, "IssuerOfPatientID"),
+            name=read.text(dataset, "PatientName"),
+            birth_date=read.day(dataset, "PatientBirthDate"),
+            sex=read.term(dataset, "PatientSex"),
+        ),
+        stated_age_years=int(age[1]) if age and 0 < int(age[1]) < 120 else None,
+        accession=read.text(dataset, "AccessionNumber"),
+        device=Device(
+            maker=read.text(dataset, "Manufacturer"),
+            model=read.text(dataset, "ManufacturerModelName"),
+            software=" ".join(read.texts(dataset, "SoftwareVersions")),
+        ),
+        acquired=_acquired(dataset),
+        utc_offset_minutes=offset,
+        series_number=int(read.number(dataset, "SeriesNumber") or 0),
+        instance_number=int(read.number(dataset, "InstanceNumber") or 0),
+        rows=int(read.number(dataset, "Rows") or 0),
+        columns=int(read.number(dataset, "Columns") or 0),
+        tile=read.term(dataset, "PartialView") == "YES",
+        synthetic=is_synthetic(dataset),
+        implant=read.term(dataset, "BreastImplantPresent") == "YES",
+        implant_displaced=is_implant_displaced(dataset),
+        procedure_codes=_distinct([read.text(code, "CodeValue") for code in procedures]),
+        descriptions=_distinct(descriptions + [read.text(c, "CodeMeaning") for c in procedures]),
+        filing={keyword: value for keyword in _FILING if (value := read.text(dataset, keyword))},
+    )
+
+
+def _acquired(dataset: Dataset) -> datetime | None:
+    """The most specific time that the header has; no single one is guaranteed."""
+    pairs = [
+        (read.text(dataset, f"{event}Date"), read.text(dataset, f"{event}Time"))
+        for event in ("Acquisition", "Content", "Series", "Study")
+    ]
+    study_day = pairs[-1][0]
+    stamps = [
+        read.text(dataset, "AcquisitionDateTime"),
+        *((day or study_day) + time for day, time in pairs if time),
+        *(day for day, _ in pairs),
+    ]
+    return next(filter(None, map(read.moment, stamps)), None)
+
+
+def _distinct(values: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, values)))

@@ -1,0 +1,1 @@
+"""One result, written for each of its readers."""
