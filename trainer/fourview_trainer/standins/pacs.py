@@ -1,0 +1,67 @@
+"""A stand-in for the PACS: it keeps in memory whatever is stored in it."""
+
+import socket
+from typing import Self
+
+from pydicom import Dataset
+from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, evt
+from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
+
+from fourview.errors import PermanentError
+
+_VERIFICATION = "1.2.840.10008.1.1"
+
+
+class Pacs:
+    """Listens on loopback. It can be stopped and started again, and keeps what it has."""
+
+    def __init__(self, port: int, ae_title: str = "PACS") -> None:
+        self.port = port
+        self.ae_title = ae_title
+        self.received: list[Dataset] = []
+        """Each object that was answered with success or a warning, resends included."""
+        self.status = 0x0000
+        """The answer to every C-STORE."""
+        self._ae = AE(ae_title)
+        self._ae.require_called_aet = True
+        self._ae.maximum_associations = 64
+        self._ae.maximum_pdu_size = 0
+        self._ae.add_supported_context(_VERIFICATION)
+        # Explicit VR first, so that private attributes keep their types.
+        syntaxes = sorted(ALL_TRANSFER_SYNTAXES, key=lambda uid: uid != "1.2.840.10008.1.2.1")
+        for context in AllStoragePresentationContexts:
+            self._ae.add_supported_context(str(context.abstract_syntax), syntaxes)
+
+    def start(self) -> None:
+        try:
+            self._ae.start_server(
+                ("127.0.0.1", self.port),
+                block=False,
+                evt_handlers=[(evt.EVT_CONN_OPEN, _no_delay), (evt.EVT_C_STORE, self._store)],
+            )
+        except OSError as error:
+            raise PermanentError(f"the PACS cannot listen on port {self.port}: {error}") from error
+
+    def stop(self) -> None:
+        self._ae.shutdown()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _store(self, event: evt.Event) -> int:
+        status = self.status
+        if code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING):
+            dataset = event.dataset
+            dataset.file_meta = event.file_meta
+            dataset.preamble = bytes(128)
+            self.received.append(dataset)
+        return status
+
+
+def _no_delay(event: evt.Event) -> None:
+    if (transport := event.assoc.dul.socket) and transport.socket:
+        transport.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
