@@ -1,0 +1,163 @@
+"""SR content items (PS3.3 C.17.3), and those that both Structured Reports hold."""
+
+import re
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+
+from fourview import PRODUCT
+from fourview.imaging.anatomy import Side
+from fourview.imaging.header import Header
+from fourview.model.result import BreastScore, Result
+from fourview.reports import codes, wording
+from fourview.reports.encoding import Attributes, Item, item
+
+MARK_DESCRIPTION = "The region that drove the priority score. It is not the outline of a lesion."
+
+
+class Relation(StrEnum):
+    CONTAINS = "CONTAINS"
+    PROPERTY = "HAS PROPERTIES"
+    MODIFIER = "HAS CONCEPT MOD"
+    OBSERVATION = "HAS OBS CONTEXT"
+    ACQUISITION = "HAS ACQ CONTEXT"
+    INFERRED = "INFERRED FROM"
+    SELECTED = "SELECTED FROM"
+
+
+def root(name: Item, template: str, *children: Item) -> Attributes:
+    language = code(Relation.MODIFIER, codes.LANGUAGE, codes.ENGLISH)
+    return {
+        "ValueType": "CONTAINER",
+        "ConceptNameCodeSequence": [name],
+        "ContinuityOfContent": "SEPARATE",
+        "ContentTemplateSequence": _template(template),
+        "ContentSequence": [language, *children],
+    }
+
+
+def container(relation: Relation, name: Item, *children: Item, template: str = "") -> Item:
+    return _content(
+        relation,
+        "CONTAINER",
+        name,
+        children,
+        ContinuityOfContent="SEPARATE",
+        ContentTemplateSequence=_template(template) if template else None,
+    )
+
+
+def code(relation: Relation, name: Item, value: Item, *children: Item) -> Item:
+    return _content(relation, "CODE", name, children, ConceptCodeSequence=[value])
+
+
+def text(relation: Relation, name: Item, *lines: str) -> Item:
+    """CR LF between lines is the only control sequence that a text value may hold."""
+    value = "\r\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
+    return _content(relation, "TEXT", name, (), TextValue=value)
+
+
+def uid(relation: Relation, name: Item, value: str) -> Item:
+    return _content(relation, "UIDREF", name, (), UID=value)
+
+
+def percentage(relation: Relation, name: Item, probability: float, *children: Item) -> Item:
+    """Four significant digits for viewers, and the exact value for programs."""
+    value = item(
+        MeasurementUnitsCodeSequence=[codes.PERCENT],
+        NumericValue=f"{probability * 100:.4g}",
+        FloatingPointValue=probability * 100,
+    )
+    return _content(relation, "NUM", name, children, MeasuredValueSequence=[value])
+
+
+def image(relation: Relation, header: Header, *children: Item) -> Item:
+    cited = item(
+        ReferencedSOPClassUID=header.sop_class_uid, ReferencedSOPInstanceUID=header.sop_uid
+    )
+    return _content(relation, "IMAGE", None, children, ReferencedSOPSequence=[cited])
+
+
+def coordinates(
+    relation: Relation, name: Item, points: Sequence[tuple[float, float]], source: Item
+) -> Item:
+    """A point or a polyline, as (column, row) in the stored image that `source` selects."""
+    return _content(
+        relation,
+        "SCOORD",
+        name,
+        (source,),
+        GraphicType="POINT" if len(points) == 1 else "POLYLINE",
+        GraphicData=[float(value) for point in points for value in point],
+    )
+
+
+def reference(relation: Relation, path: Sequence[int]) -> Item:
+    """Points at another content item by its one-based path from the root."""
+    return item(RelationshipType=str(relation), ReferencedContentItemIdentifier=list(path))
+
+
+def library_entry(header: Header) -> Item:
+    if not header.view:
+        return image(Relation.CONTAINS, header)
+    return image(
+        Relation.CONTAINS,
+        header,
+        code(Relation.ACQUISITION, codes.IMAGE_LATERALITY, codes.BREASTS[header.view.side]),
+        code(Relation.ACQUISITION, codes.IMAGE_VIEW, codes.PROJECTIONS[header.view.projection]),
+    )
+
+
+def algorithm(relation: Relation, result: Result) -> list[Item]:
+    """TID 4019. The version is the bundle's ID, since that is what decides the numbers."""
+    return [
+        text(relation, codes.ALGORITHM_NAME, PRODUCT),
+        text(relation, codes.ALGORITHM_VERSION, result.model or "no model"),
+    ]
+
+
+def impression(relation: Relation, result: Result) -> Item:
+    """The whole result in words, for viewers that ignore private items."""
+    return text(relation, codes.IMPRESSION, *wording.summary(result))
+
+
+def evaluations(relation: Relation, result: Result) -> list[Item]:
+    """The category, its sides, and the clinical features behind it."""
+    sides = [side for side in Side if side in result.priority_sides]
+    features = wording.clinical_features(result)
+    return [
+        code(relation, codes.TRIAGE, codes.CATEGORIES[result.triage]),
+        *(code(relation, codes.PRIORITY_SIDE, codes.BREASTS[side]) for side in sides),
+        *([text(relation, codes.CLINICAL_FEATURES, features)] if features else []),
+    ]
+
+
+def exam_values(result: Result) -> list[tuple[Item, float]]:
+    return _known(
+        (codes.EXAM_MALIGNANCY, result.malignancy),
+        (codes.PREVALENCE, result.prevalence),
+        *zip(codes.RISKS, result.risk or (), strict=False),
+    )
+
+
+def breast_values(score: BreastScore) -> list[tuple[Item, float]]:
+    return _known((codes.MALIGNANCY, score.malignancy), (codes.ABNORMALITY, score.abnormality))
+
+
+def _known(*values: tuple[Item, float | None]) -> list[tuple[Item, float]]:
+    return [(name, value) for name, value in values if value is not None]
+
+
+def _content(
+    relation: Relation, kind: str, name: Item | None, children: Iterable[Item], **value: object
+) -> Item:
+    return item(
+        RelationshipType=str(relation),
+        ValueType=kind,
+        ConceptNameCodeSequence=[name] if name else None,
+        ContentSequence=list(children) or None,
+        **value,
+    )
+
+
+def _template(identifier: str) -> list[Item]:
+    return [item(MappingResource="DCMR", TemplateIdentifier=identifier)]

@@ -1,0 +1,123 @@
+"""What files a report with its study: the patient, the study, and the images that it cites.
+
+Headers are read tolerantly, so their values are made to fit their VR here. The patient's ID and
+issuer and the UIDs of the study and its images are the exception: changed in any way, they would
+name someone or something else.
+"""
+
+import re
+import uuid
+from collections.abc import Iterable
+
+from pydicom.uid import RE_VALID_UID
+
+from fourview import PRODUCT
+from fourview.imaging.attributes import moment
+from fourview.imaging.header import Header
+from fourview.imaging.views import Selection
+from fourview.model.result import Result, Status
+from fourview.reports.encoding import Attributes, Item, item
+from fourview.reports.formats import Reference
+
+_SHORT_CHARS, _LONG_CHARS = 16, 64
+_TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?", re.ASCII)
+
+
+def derived_uid(*names: str) -> str:
+    """The same UID whenever the names are the same (PS3.5 B.2)."""
+    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, repr((PRODUCT, *names))).int}"
+
+
+DEVICE_UID = derived_uid("device")
+
+
+def patient_and_study(header: Header) -> Attributes:
+    patient, filing = header.patient, header.filing
+    day = moment(filing.get("StudyDate", ""))
+    time = _TIME.match(filing.get("StudyTime", "").replace(":", ""))
+    return {
+        "PatientID": patient.id,
+        "IssuerOfPatientID": patient.issuer or None,
+        "PatientName": _name(patient.name),
+        "PatientBirthDate": f"{patient.birth_date:%Y%m%d}" if patient.birth_date else "",
+        "PatientSex": patient.sex if patient.sex in {"F", "M", "O"} else "",
+        "StudyInstanceUID": header.study_uid,
+        "StudyDate": f"{day:%Y%m%d}" if day else "",
+        "StudyTime": time[0] if time else "",
+        "StudyID": _whole(filing.get("StudyID", "")),
+        "AccessionNumber": _whole(header.accession),
+        "StudyDescription": _fit(filing.get("StudyDescription", ""), _LONG_CHARS) or None,
+        "ReferringPhysicianName": _name(filing.get("ReferringPhysicianName", "")),
+    }
+
+
+def cited_images(result: Result, selection: Selection) -> list[Header]:
+    """The images that were scored, then those that should have been and could not be.
+
+    For a refused study that is every image, but for our own and those of another patient.
+    """
+    headers = {header.sop_uid: header for header in selection.headers}
+    if result.status is Status.REFUSED:
+        return [
+            header
+            for header in headers.values()
+            if (header.view or header.rows)
+            and _is_uid(header.sop_class_uid)
+            and header.device.maker != PRODUCT
+            and _identity(header) == _identity(selection.lead)
+        ]
+    scored = [headers[uid] for uids in result.views.values() for uid in uids]
+    unread = [headers[each.sop_uid] for each in selection.skipped if each.shows_tissue]
+    return scored + [header for header in unread if header.view]
+
+
+def as_reference(header: Header) -> Reference:
+    """A citation must name a series, so an image without a valid one is given a stand-in."""
+    valid = _is_uid(header.series_uid)
+    series_uid = header.series_uid if valid else derived_uid(header.study_uid, "unknown series")
+    return Reference(header.sop_class_uid, header.sop_uid, series_uid)
+
+
+def instance(reference: Reference, **attributes: object) -> Item:
+    return item(
+        ReferencedSOPClassUID=reference.sop_class_uid,
+        ReferencedSOPInstanceUID=reference.sop_uid,
+        **attributes,
+    )
+
+
+def hierarchy(study_uid: str, references: Iterable[Reference]) -> list[Item] | None:
+    """The Hierarchical SOP Instance Reference Macro (PS3.3 C.17.2.1); `None` if there are none."""
+    by_series: dict[str, list[Item]] = {}
+    for reference in references:
+        by_series.setdefault(reference.series_uid, []).append(instance(reference))
+    series = [
+        item(SeriesInstanceUID=uid, ReferencedSOPSequence=instances)
+        for uid, instances in by_series.items()
+    ]
+    return [item(StudyInstanceUID=study_uid, ReferencedSeriesSequence=series)] if series else None
+
+
+def _identity(header: Header) -> tuple[object, ...]:
+    return header.patient.id, header.patient.issuer, header.patient.birth_date
+
+
+def _is_uid(value: str) -> bool:
+    return len(value) <= _LONG_CHARS and bool(RE_VALID_UID.fullmatch(value))
+
+
+def _fit(value: str, limit: int) -> str:
+    """One value with no control characters. A cut is by bytes, which some receivers count."""
+    value = re.sub(r"[\x00-\x1f\x7f-\x9f\\]", " ", value)
+    return value if len(value) <= limit else value.encode()[:limit].decode(errors="ignore")
+
+
+def _whole(identifier: str) -> str:
+    """An identifier that does not fit is left empty: cut short, it could be another study's."""
+    return identifier if _fit(identifier, _SHORT_CHARS) == identifier else ""
+
+
+def _name(value: str) -> str:
+    """At most three groups of five components (PS3.5 6.2.1)."""
+    groups = ["^".join(group.split("^")[:5]) for group in value.split("=")[:3]]
+    return "=".join(_fit(group, _LONG_CHARS) for group in groups)
