@@ -1,0 +1,94 @@
+"""The one path from a file to the image that a network sees."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset, dcmread
+
+from fourview.errors import UnreadableImage
+from fourview.imaging.anatomy import View
+from fourview.imaging.attributes import texts
+from fourview.imaging.breast import Orientation, find_breast, find_orientation
+from fourview.imaging.decoding import Stored, decode
+from fourview.imaging.framing import Framing, Placement, Prepared, frame
+from fourview.imaging.grayscale import display_table
+
+PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg"}
+_THUMBNAIL_ROWS = 256
+
+
+def prepare_file(path: Path, view: View | None, framing: Framing) -> Prepared:
+    """Prepare a DICOM, PNG or JPEG file."""
+    stored, dataset = read_pixels(path)
+    table = np.arange(256, dtype=np.uint8)
+    if len(dataset) or stored.itemsize > 1:
+        table = display_table(dataset, stored)
+    return prepare(stored, table, view, texts(dataset, "PatientOrientation"), framing)
+
+
+def read_pixels(path: Path) -> tuple[Stored, Dataset]:
+    """A file's stored values, and its attributes, of which a PNG or JPEG has none."""
+    try:
+        if path.suffix.lower() not in PICTURE_SUFFIXES:
+            dataset = dcmread(path, force=True)
+            return decode(dataset), dataset
+        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH)
+    except UnreadableImage:
+        raise
+    except OSError as error:
+        raise UnreadableImage(f"cannot be read: {error.strerror or 'cut short'}") from error
+    except Exception as error:
+        raise UnreadableImage("damaged file") from error
+    if pixels is None:
+        raise UnreadableImage("damaged file")
+    return pixels, Dataset()
+
+
+def prepare(
+    stored: Stored,
+    table: NDArray[np.uint8],
+    view: View | None,
+    directions: list[str],
+    framing: Framing,
+) -> Prepared:
+    """Turn, cut, window and scale.
+
+    The breast is sought again after turning, and only its box is windowed, so that an image
+    gives the very same pixels however it was stored, and the air costs nothing.
+    """
+    step = max(1, max(stored.shape) // _THUMBNAIL_ROWS)
+    orientation = find_orientation(table[stored[::step, ::step]], view, directions)
+    turned = orientation.turn(stored)
+    outline = find_breast(table[turned[::step, ::step]])
+
+    rows, columns = slice(0, outline.breast.shape[0]), slice(0, outline.breast.shape[1])
+    if framing.crop:
+        rows, columns = _extent(outline.breast.any(axis=1)), _extent(outline.breast.any(axis=0))
+    box = turned[rows.start * step : rows.stop * step, columns.start * step : columns.stop * step]
+    pixels, filled = frame(_window(box, table, orientation), framing)
+    if (labels := outline.labels[rows, columns]).any():
+        erased = cv2.resize(labels.astype(np.uint8), filled[::-1], interpolation=cv2.INTER_NEAREST)
+        pixels[: filled[0], : filled[1]][erased.astype(bool)] = outline.air
+    corner = rows.start * step, columns.start * step
+    return Prepared(pixels, filled, Placement(*stored.shape, orientation, *corner, *box.shape))
+
+
+def _extent(occupied: np.ndarray) -> slice:
+    """The occupied stretch of an axis, with a margin for the faint skin."""
+    margin = max(1, len(occupied) // 100)
+    first, last = np.flatnonzero(occupied)[[0, -1]]
+    return slice(max(0, int(first) - margin), min(len(occupied), int(last) + 1 + margin))
+
+
+def _window(box: np.ndarray, table: NDArray[np.uint8], turn: Orientation) -> NDArray[np.uint8]:
+    """`table[box]`, several times quicker: looked up in storage order, and turned afterwards."""
+    as_stored = box[:: -1 if turn.upside_down else 1, :: -1 if turn.mirrored else 1]
+    shown = cv2.LUT(as_stored.T if turn.transposed else as_stored, table)
+    if turn.transposed:
+        shown = cv2.transpose(shown)
+    for axis, flipped in enumerate((turn.upside_down, turn.mirrored)):
+        if flipped:
+            shown = cv2.flip(shown, axis)
+    return shown
