@@ -9,7 +9,7 @@ import re
 import unicodedata
 from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
@@ -45,6 +45,7 @@ _SIDES = dict.fromkeys(("l", "left", "lt"), Side.LEFT) | dict.fromkeys(
 )
 _BLOCK_ROWS = 256
 _WHOLE = re.compile(r"(-?\d+)[.,]0{1,2}")
+_NOT_PLAIN = re.compile(r"[^-.0-9\0]")
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
 _NUMBER = {
     mark: re.compile(
@@ -118,32 +119,37 @@ class Table:
 
         return self._read(name, read, "")
 
-    def numbers(self, name: str) -> NDArray[np.float64]:
+    def numbers(self, name: str, *, skip: Collection[str] = ()) -> NDArray[np.float64]:
+        """NaN where the cell is empty, or is one of `skip`."""
         cells = self.cells(name)
-        if self._separator != ";" and not re.search(r"[^-.0-9\0]", "\0".join(cells)):
-            try:  # nearly every column of a wide table is this plain
+        if skip:
+            cells = ["" if cell in skip else cell for cell in cells]
+        if self._separator != ";" and not any(map(_NOT_PLAIN.search, self._blocks.get(name, ()))):
+            with suppress(ValueError):  # nearly every column of a wide table is this plain
                 plain = np.array([cell or "nan" for cell in cells], dtype=np.float64)
                 if not np.isinf(plain).any():
                     return plain
-            except ValueError:
-                pass
-        texts = dict.fromkeys(map(tidy, dict.fromkeys(cells)))
-        marks = {mark for mark in ".," if _shows_mark(cells, mark)}
+        readings = {text: (number(text, "."), number(text, ",")) for text in map(tidy, set(cells))}
+        marks = {
+            "." if comma is None else ","
+            for point, comma in readings.values()
+            if (point is None) != (comma is None)
+        }
 
-        def read(text: str) -> float:
+        def read(text: str) -> float | None:
             point, comma = readings[text]
             if point is None and comma is None:
                 raise ValueError("is not a number; correct it or empty the cell")
             if point is None or comma is None or point == comma:
-                return point if point is not None else comma or 0.0
+                return comma if point is None else point
             if len(marks) == 1:
                 return point if "." in marks else comma
             if not marks and "." in text and self._separator != ";":
                 return point
-            raise ValueError(f"could be {point:g} or {comma:g}; write it as {_plain(point, comma)}")
+            small, large = sorted((point, comma), key=abs)
+            raise ValueError(f"can be read in two ways; write it as {small:.4f} or {large:.0f}")
 
-        readings = {text: (number(text, "."), number(text, ",")) for text in texts}
-        return np.array(self._read(name, read, math.nan), dtype=np.float64)
+        return np.array(self._read(name, read, math.nan, cells), dtype=np.float64)
 
     def dates(self, name: str) -> list[datetime | None]:
         """On the site's clock, without a zone. A date without a time is its midnight."""
@@ -169,9 +175,11 @@ class Table:
 
         return self._read(name, read, None)
 
-    def _read(self, name: str, read: Callable[[str], Any], empty: Any) -> list[Any]:
+    def _read(
+        self, name: str, read: Callable[[str], Any], empty: Any, cells: Sequence[str] = ()
+    ) -> list[Any]:
         """Reads each distinct cell once. A ValueError's text completes the message."""
-        cells = self.cells(name)
+        cells = cells or self.cells(name)
         values = dict.fromkeys(cells, empty)
         for cell in values:
             try:
@@ -181,17 +189,6 @@ class Table:
                 found = f"{cell.strip()[:80]!r} in column {name}"
                 raise self.error(cells.index(cell), f"{found} {fault}") from None
         return list(map(values.__getitem__, cells))
-
-
-def _shows_mark(cells: Iterable[str], mark: str) -> bool:
-    """Whether some cell is a number only if `mark` is the decimal mark."""
-    other = "," if mark == "." else "."
-    texts = (cell.strip() for cell in set(cells) if "." in cell or "," in cell)
-    return any(number(text, mark) is not None and number(text, other) is None for text in texts)
-
-
-def _plain(*readings: float) -> str:
-    return f"{min(readings, key=abs):.4f} or {max(readings, key=abs):.0f}"
 
 
 def _date(text: str, day_first: bool | None) -> datetime:

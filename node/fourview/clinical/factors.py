@@ -1,0 +1,205 @@
+"""The named risk factors: their units, ranges and spellings, shared by facts and tables."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from fourview.tables import number, tidy
+
+GUARDS = ("past_breast_cancer", "symptoms", "implants")
+"""Each withholds the `low` category, so any answer but a denial sets it."""
+YES = frozenset({"yes", "y", "true", "la33-6", "373066001"})
+NO = frozenset({"no", "n", "false", "la32-8", "373067005"})
+_UNANSWERED = frozenset(
+    {"u", "unk", "asku", "nask", "ni", "nav", "la4489-6", "261665006", "declined", "refused"}
+    | {"not asked", "not known", "not stated", "not recorded", "unable to obtain"}
+)
+_PERSONAL = re.compile(
+    r"(?:^|_)(?:[a-z]*names?|initials|physician|doctor|radiologist|provider|contact|dob|born"
+    r"|birth_?(?:date|day|year|place|time)|(?:date|day|year|place)_?of_?birth|addr(?:ess)?|street"
+    r"|city|town|zip|(?:zip|post|postal)_?code|(?:tele)?phone|tel|mobile|fax|e_?mail|ssn"
+    r"|social_security|passport|mrn|nhs|id|identifier|uid|accession|next_of_kin"
+    r"|(?:account|record|insurance|policy|member|hospital|patient|licen[cs]e)_(?:no|nr|number))"
+    r"\d*(?:_|$)"
+)
+
+
+def is_personal(name: str) -> bool:
+    """Whether a column or a code is named for something that identifies a person."""
+    return _PERSONAL.search(name) is not None
+
+
+def answer(text: str) -> str:
+    """The text in lower case with single spaces; empty if it says that nobody knows."""
+    folded = " ".join(tidy(text).casefold().split())
+    return "" if folded in _UNANSWERED else folded
+
+
+@dataclass(frozen=True)
+class Quantity:
+    low: float
+    high: float
+    units: Mapping[str, float]
+    """What to multiply by, for each unit in lower case. The first is the factor's own."""
+    words: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def expected(self) -> str:
+        unit = next(iter(self.units))
+        return f"a number from {self.low:g} to {self.high:g}" + (f" ({unit})" if unit else "")
+
+    def read(self, value: float | str, unit: str | None = None) -> float | None:
+        """In the factor's own unit, which is assumed only if `unit` is None."""
+        if isinstance(value, str):
+            if (word := answer(value)) in self.words:
+                return self.words[word]
+            if (parsed := number(word, ".")) is None or "," in word:
+                return None
+            value = parsed
+        scale = 1.0 if unit is None else self.units.get(_unit_key(unit))
+        if scale is None or not self.low <= value * scale <= self.high:
+            return None
+        return round(value * scale, 4)
+
+
+@dataclass(frozen=True)
+class Flag:
+    yes: frozenset[str] = frozenset()
+    no: frozenset[str] = frozenset()
+    generous: bool = False
+    """An answer that is neither known word, such as the name of a symptom, means yes."""
+    expected = "yes or no"
+
+    def read(self, value: float | str, unit: str | None = None) -> float | None:
+        if isinstance(value, str):
+            word = answer(value)
+            if word in NO or word in self.no or word in _DENIALS:
+                return 0.0
+            if (parsed := number(word, ".")) is None:
+                known = word in YES or word in self.yes or word in _AFFIRMATIONS
+                return 1.0 if known or (self.generous and word) else None
+            value = parsed
+        if value in (0, 1) or (self.generous and value > 0):
+            return float(value > 0)
+        return None
+
+
+@dataclass(frozen=True)
+class Category:
+    spellings: Mapping[str, str]
+    other: str | None = None
+    """What any other answer becomes."""
+
+    @property
+    def expected(self) -> str:
+        return f"one of {', '.join(dict.fromkeys(self.spellings.values()))}"
+
+    def read(self, value: float | str, unit: str | None = None) -> str | None:
+        word = answer(str(value))
+        return self.spellings.get(word, self.other) if word else None
+
+
+def _unit_key(unit: str) -> str:
+    plain = unicodedata.normalize("NFKC", unit).casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
+    return re.sub(r"\{.*?\}|[\s\[\]^*]|^x|(?<=10)e", "", plain)
+
+
+def _spellings(**categories: str) -> dict[str, str]:
+    return {
+        spelling: category
+        for category, others in categories.items()
+        for spelling in (category.casefold(), *others.split("|"))
+    }
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split("|"))
+
+
+_DENIALS = _words("f|none|never|negative|neg|absent|denies|denied|260385009|2667000|260413007")
+_AFFIRMATIONS = _words("t|positive|pos|present|10828004|52101004")
+_YEARS = dict.fromkeys(("years", "", "a", "y", "yr", "yrs", "year"), 1.0) | {"mo": 1 / 12}
+_COUNT = dict.fromkeys(("", "1", "#"), 1.0)
+_ZERO = dict.fromkeys((*NO, "none"), 0.0)
+_AT_LEAST_ONE = _ZERO | dict.fromkeys(YES, 1.0)
+# The keys have lost `*`, `^` and `e`: 10*9/L is `109/l`.
+_CELLS = dict.fromkeys(
+    ("billion/l", "109/l", "103/ul", "103/mm3", "k/ul", "k/mm3", "k/cumm", "thou/ul", "/nl"), 1.0
+) | dict.fromkeys(("/ul", "/mm3", "cells/ul", "cells/mm3", "106/l"), 0.001)
+_POUNDS = dict.fromkeys(("lb", "lbs", "lb_av", "pounds"), 0.45359237)
+_OUNCES = dict.fromkeys(("oz", "oz_av"), 0.45359237 / 16)
+_INCHES = dict.fromkeys(("in", "in_i", "in_us", "inch", "inches"), 2.54)
+
+FACTORS: Mapping[str, Quantity | Flag | Category] = {
+    "age": Quantity(0, 125, _YEARS),
+    "sex": Category(
+        _spellings(F="female|woman|w|248152002", M="male|man|248153007", O="other|a|x")
+    ),
+    "race": Category(
+        _spellings(
+            white="2106-3|w|caucasian",
+            black="2054-5|b|african american|african-american|black or african american",
+            asian="2028-9|a",
+            hispanic="2135-2|h|latino|latina|hispanic or latino",
+            native_american="1002-5|american indian|american indian or alaska native"
+            "|native american",
+            pacific_islander="2076-8|pacific islander|native hawaiian"
+            "|native hawaiian or other pacific islander",
+            other="2131-1",
+        ),
+        other="other",
+    ),
+    "bmi": Quantity(8, 120, {"kg/m2": 1, "": 1}),
+    "weight_kg": Quantity(20, 400, {"kg": 1, "kgs": 1, "g": 0.001} | _POUNDS | _OUNCES),
+    "height_cm": Quantity(90, 240, {"cm": 1, "m": 100, "mm": 0.1, "ft_i": 30.48} | _INCHES),
+    "menarche_age": Quantity(5, 30, _YEARS),
+    "menopause": Flag(
+        yes=_words("post|postmenopausal|post-menopausal|307429007|31351009|371036001"),
+        no=_words(
+            "pre|premenopausal|pre-menopausal|peri|perimenopausal|peri-menopausal"
+            "|309606002|303111005"
+        ),
+    ),
+    "menopause_age": Quantity(10, 75, _YEARS),
+    "parity": Quantity(0, 30, _COUNT, _ZERO),
+    "first_birth_age": Quantity(9, 70, _YEARS),
+    "family_history": Flag(),
+    "relatives_with_breast_cancer": Quantity(0, 30, _COUNT, _AT_LEAST_ONE),
+    "family_ovarian_cancer": Flag(),
+    "biopsies": Quantity(0, 50, _COUNT, _AT_LEAST_ONE),
+    "atypia": Flag(),
+    "hrt": Flag(yes=_words("current|former|past|ever")),
+    "brca": Flag(
+        yes=_words("brca1|brca2|carrier|detected|260373001"), no=_words("not detected|260415000")
+    ),
+    "prior_density": Category(
+        _spellings(
+            a="1|129716005|fatty|almost entirely fat|almost entirely fatty",
+            b="2|129717001|scattered|scattered fibroglandular densities",
+            c="3|129718006|heterogeneously dense",
+            d="4|129719003|extremely dense",
+        )
+    ),
+    "past_breast_cancer": Flag(generous=True),
+    "symptoms": Flag(no=_words("asymptomatic|no symptoms|84387000"), generous=True),
+    "implants": Flag(generous=True),
+    "wbc": Quantity(0, 1000, _CELLS),
+    "tsh": Quantity(
+        0, 2000, dict.fromkeys(("miu/l", "mu/l", "uiu/ml", "uu/ml", "mciu/ml", "mcu/ml"), 1.0)
+    ),
+    "haemoglobin": Quantity(1, 30, {"g/dl": 1, "gm/dl": 1, "g/l": 0.1, "mmol/l": 1.611}),
+    "platelets": Quantity(0, 5000, _CELLS),
+}
+
+
+def complete(features: dict[str, float | str]) -> dict[str, float | str]:
+    """Adds, in place, the factors that follow from others."""
+    weight, height = features.get("weight_kg"), features.get("height_cm")
+    if isinstance(weight, float) and isinstance(height, float):
+        features.setdefault("bmi", round(weight / (height / 100) ** 2, 2))
+    if (relatives := features.get("relatives_with_breast_cancer")) is not None:
+        features["family_history"] = 1.0 if relatives else features.get("family_history", 0.0)
+    if "menopause_age" in features:
+        features.setdefault("menopause", 1.0)
+    return features
