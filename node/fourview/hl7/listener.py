@@ -1,0 +1,66 @@
+"""The HL7 feed: a message is acknowledged once it has been stored."""
+
+import logging
+from collections.abc import Callable
+from datetime import datetime, tzinfo
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from fourview.hl7.acknowledgements import acknowledgements
+from fourview.hl7.inbound import parse_update
+from fourview.hl7.message import CODECS, DEFAULT_CHARSET, BadMessage
+from fourview.hl7.server import Server, ServerSettings
+from fourview.hl7.updates import Update
+
+log = logging.getLogger(__name__)
+
+
+def _known(charset: str) -> str:
+    if charset.upper() not in CODECS:
+        raise ValueError(f"expected one of {', '.join(CODECS)}")
+    return charset.upper()
+
+
+Charset = Annotated[str, AfterValidator(_known)]
+
+
+class FeedSettings(ServerSettings):
+    """The table `[hl7]`."""
+
+    issuer: str = ""
+    """For patient IDs that name none."""
+    charset: Charset = DEFAULT_CHARSET
+    """For messages whose MSH-18 is empty."""
+
+
+class FeedListener(Server):
+    """Calls `handle` for each message, in order per connection, and from several threads."""
+
+    def __init__(
+        self, settings: FeedSettings, handle: Callable[[Update], None], *, zone: tzinfo | None
+    ) -> None:
+        super().__init__(settings, self._take)
+        self._feed = settings
+        self._handle = handle
+        self._zone = zone
+
+    def _take(self, block: bytes) -> list[bytes]:
+        try:
+            self._handle(
+                parse_update(
+                    block,
+                    zone=self._zone,
+                    issuer=self._feed.issuer,
+                    charset=self._feed.charset,
+                    received=datetime.now(self._zone).replace(tzinfo=None),
+                )
+            )
+        except BadMessage as fault:
+            log.warning("refused an HL7 message: %s", fault)
+            return acknowledgements(block, fault)
+        except Exception as error:
+            # Only the type: a database's message quotes the row, and with it the patient.
+            log.error("could not store an HL7 message: %s", type(error).__name__)
+            return acknowledgements(block, failed=True)
+        return acknowledgements(block)

@@ -1,0 +1,152 @@
+"""Asking the EHR for one woman's record."""
+
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime, tzinfo
+from typing import Literal
+
+from pydantic import Field
+
+from fourview.errors import RetriableError
+from fourview.hl7.client import exchange
+from fourview.hl7.inbound import read_patients
+from fourview.hl7.listener import Charset
+from fourview.hl7.message import DEFAULT_CHARSET, BadMessage, Message
+from fourview.hl7.updates import Identifier, PatientUpdate, Statement
+from fourview.hl7.writing import Names, encode, header, new_control_id, segment, timestamp
+from fourview.network import Endpoint
+
+MAX_PAGES = 100
+RECORDS_PER_PAGE = 1000
+
+Query = Literal["demographics", "observations"]
+
+
+class EhrSettings(Names, Endpoint):
+    """The table `[ehr]`."""
+
+    timeout_s: float = Field(default=3, gt=0)
+    """For both queries together, with all their pages."""
+    queries: tuple[Query, ...] = Field(default=("demographics", "observations"), min_length=1)
+    issuer: str = ""
+    """For patient IDs that the EHR returns without one."""
+    charset: Charset = DEFAULT_CHARSET
+    """For replies whose MSH-18 is empty."""
+
+
+def query_record(
+    settings: EhrSettings, identifier: Identifier, *, zone: tzinfo | None
+) -> PatientUpdate | None:
+    """Her whole record, or `None` if the EHR has none. Anything less is a `RetriableError`."""
+    if not identifier.id:
+        return None
+    deadline = time.monotonic() + settings.timeout_s
+    parts = [
+        part
+        for query in _REQUESTS
+        if query in settings.queries
+        for page in _pages(settings, query, identifier, deadline, zone)
+        for part in _about(identifier, page, settings, zone)
+    ]
+    if not parts:
+        return None
+    births = {part.birth_date for part in parts} - {None}
+    if len(births) > 1:
+        raise RetriableError(f"{settings.address} gave two birth dates for one patient ID")
+    statements: dict[str, Statement] = {}
+    for each in (statement for part in parts for statement in part.statements):
+        statements[each.key] = each.over(statements.get(each.key, each))
+    return PatientUpdate(
+        identifiers=tuple(dict.fromkeys(each for part in parts for each in part.identifiers)),
+        birth_date=next(iter(births), None),
+        statements=tuple(statements.values()),
+        orders=tuple(dict.fromkeys(order for part in parts for order in part.orders)),
+    )
+
+
+def _demographics(identifier: Identifier, tag: str, now: datetime) -> list[str]:
+    criteria: list[tuple[str, ...]] = [("@PID.3.1", identifier.id)]
+    if identifier.issuer:
+        criteria.append(("@PID.3.4.1", identifier.issuer))
+    return [segment("QPD", {1: "IHE PDQ Query", 2: tag, 3: criteria}), segment("RCP", {1: "I"})]
+
+
+def _observations(identifier: Identifier, tag: str, now: datetime) -> list[str]:
+    who = (identifier.id, *[""] * 7, identifier.issuer)  # XCN-9 is the assigning authority
+    limit = (str(RECORDS_PER_PAGE), "RD")
+    return [
+        segment(
+            "QRD",
+            {1: timestamp(now), 2: "R", 3: "I", 4: tag, 7: limit, 8: who, 9: "RES", 10: "ALL"},
+        ),
+        segment("QRF", {1: "ALL"}),
+    ]
+
+
+_REQUESTS: dict[Query, tuple[tuple[str, ...], Callable[[Identifier, str, datetime], list[str]]]] = {
+    "demographics": (("QBP", "Q22", "QBP_Q21"), _demographics),
+    "observations": (("QRY", "R02", "QRY_R02"), _observations),
+}
+
+
+def _pages(
+    settings: EhrSettings,
+    query: Query,
+    identifier: Identifier,
+    deadline: float,
+    zone: tzinfo | None,
+) -> Iterator[Message]:
+    type, write = _REQUESTS[query]
+    now = datetime.now().astimezone(zone)
+    tag = new_control_id()[:10]  # all that QRD-4 holds
+    request = write(identifier, tag, now)
+    continuation: list[str] = []
+    for _ in range(MAX_PAGES):
+        message = encode([header(settings, type, new_control_id(), now), *request, *continuation])
+        page = exchange(settings, message, deadline, charset=settings.charset)
+        qak = page.first("QAK")
+        if {qak.text(1), page.first("QPD").text(2), page.first("QRD").text(4)} - {tag, ""}:
+            raise RetriableError(f"{settings.address} answered another query than the one asked")
+        if page.type == "ACK" or qak.text(2) in ("AE", "AR"):
+            raise RetriableError(
+                f"{settings.address} did not answer {type[0]}^{type[1]}; "
+                f'if it cannot, take "{query}" out of `queries` in [ehr]'
+            )
+        if qak.text(2) == "NF":
+            return
+        yield page
+        if not (pointer := page.first("DSC").text(1)):
+            return
+        continuation = [segment("DSC", {1: pointer, 2: "I"})]
+    raise RetriableError(f"{settings.address} continued its reply past {MAX_PAGES} pages")
+
+
+def _about(
+    identifier: Identifier, page: Message, settings: EhrSettings, zone: tzinfo | None
+) -> list[PatientUpdate]:
+    """Her part of a page. A demographics query may list near matches beside her."""
+    asked, qrd = (identifier.id, identifier.issuer), page.first("QRD")
+    echoed = (qrd.text(8), qrd.text(8, 9) or settings.issuer)
+    try:
+        patients = read_patients(
+            page,
+            zone=zone,
+            issuer=settings.issuer,
+            received=datetime.now(zone).replace(tzinfo=None),
+            subject=identifier if echoed == asked else None,
+        )
+    except BadMessage as error:
+        raise RetriableError(f"{settings.address} sent an unusable reply: {error}") from error
+    hers = [
+        patient
+        for patient in patients
+        if any(
+            each.is_patient_id and (each.id, each.issuer) == asked for each in patient.identifiers
+        )
+    ]
+    if patients and not hers:
+        raise RetriableError(
+            f"{settings.address} answered about another patient ID or issuer; "
+            "check that the `issuer` of the images and of [ehr] agree with its PID-3"
+        )
+    return hers

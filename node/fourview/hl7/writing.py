@@ -1,0 +1,104 @@
+"""Writing HL7 2.5.1 with hl7apy, in the standard delimiters."""
+
+import re
+import secrets
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from functools import lru_cache
+
+from fourview.imaging.header import Patient
+from fourview.settings import Settings
+
+Components = tuple[str, ...]
+Value = str | Components | list[Components]
+"""Plain text, a field's components, or its repetitions."""
+
+VERSION = "2.5.1"
+
+_ESCAPES = str.maketrans({"|": "\\F\\", "^": "\\S\\", "~": "\\R\\", "\\": "\\E\\", "&": "\\T\\"})
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f]+")
+
+
+class Names(Settings):
+    """MSH-3 to MSH-6. `^` separates the components of a name."""
+
+    sending_application: str = "FOURVIEW"
+    sending_facility: str = ""
+    receiving_application: str = ""
+    receiving_facility: str = ""
+
+
+def new_control_id() -> str:
+    """Twenty characters, all that MSH-10 holds."""
+    return secrets.token_hex(10)
+
+
+def timestamp(time: datetime) -> str:
+    return time.strftime("%Y%m%d%H%M%S%z")
+
+
+def header(names: Names, type: Components, control_id: str, created: datetime) -> str:
+    return segment(
+        "MSH",
+        {
+            3: tuple(names.sending_application.split("^")),
+            4: tuple(names.sending_facility.split("^")),
+            5: tuple(names.receiving_application.split("^")),
+            6: tuple(names.receiving_facility.split("^")),
+            7: timestamp(created),
+            9: type,
+            10: control_id,
+            11: "P",
+            12: VERSION,
+            18: "UNICODE UTF-8",
+        },
+    )
+
+
+def patient_fields(patient: Patient) -> dict[int, Value]:
+    """PID for a DICOM patient. HL7 puts the suffix of a name before its prefix."""
+    spelling = next(filter(None, patient.name.split("=")), "")
+    family, given, middle, prefix, suffix, *_ = [*spelling.split("^"), "", "", "", ""]
+    return {
+        1: "1",
+        3: (patient.id, "", "", patient.issuer, "MR") if patient.id else "",
+        5: (family, given, middle, suffix, prefix),
+        7: patient.birth_date.isoformat().replace("-", "") if patient.birth_date else "",
+        8: patient.sex,
+    }
+
+
+def segment(name: str, fields: Mapping[int, Value]) -> str:
+    """Every value is text: delimiters are escaped, and control characters become spaces."""
+    shape, texts = [], []
+    for number, value in sorted(fields.items()):
+        for repeat in value if isinstance(value, list) else [value]:
+            components = [repeat] if isinstance(repeat, str) else list(repeat)
+            while components and not components[-1]:
+                components.pop()
+            if components:
+                shape.append((number, len(components)))
+                texts += [_CONTROLS.sub(" ", text).translate(_ESCAPES) for text in components]
+    return _layout(name, tuple(shape)).format(*texts)
+
+
+def encode(segments: Iterable[str], codec: str = "utf-8") -> bytes:
+    return "".join(f"{each}\r" for each in segments).encode(codec, errors="replace")
+
+
+@lru_cache(maxsize=512)
+def _layout(name: str, shape: tuple[tuple[int, int], ...]) -> str:
+    """A segment with `{}` for each component, given (field, components) per repetition.
+
+    hl7apy is slow and escapes only some delimiters, so it lays out each shape once and never
+    sees the text.
+    """
+    from hl7apy.consts import VALIDATION_LEVEL
+    from hl7apy.core import Segment
+
+    built = Segment(name, version=VERSION, validation_level=VALIDATION_LEVEL.TOLERANT)
+    if name == "MSH":
+        built.msh_1, built.msh_2 = "|", "^~\\&"
+    for number, components in shape:
+        built.add_field(f"{name}_{number}").value = "^".join(["{}"] * components)
+    return built.to_er7()

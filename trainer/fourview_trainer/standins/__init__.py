@@ -1,0 +1,1 @@
+"""A PACS, an EHR and a RIS that speak the real protocols on loopback, for demos and tests."""
