@@ -66,10 +66,11 @@ def cad_content(result: Result, images: Sequence[Header], marks: Sequence[Mark])
     cited = {uid: content.reference(Relation.PROPERTY, path) for uid, path in paths.items()}
     done = [reference for uid, reference in cited.items() if uid in scored]
     failed = [reference for uid, reference in cited.items() if uid not in scored]
+    library = [content.library_entry(image, codes.BREASTS) for image in images]
     return content.root(
         _REPORT,
         "4000",
-        container(Relation.CONTAINS, codes.IMAGE_LIBRARY, *map(content.library_entry, images)),
+        container(Relation.CONTAINS, codes.IMAGE_LIBRARY, *library),
         code(
             Relation.CONTAINS,
             _SUMMARY,

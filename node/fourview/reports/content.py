@@ -1,7 +1,7 @@
 """SR content items (PS3.3 C.17.3), and those that both Structured Reports hold."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 
 from fourview import PRODUCT
@@ -96,13 +96,14 @@ def reference(relation: Relation, path: Sequence[int]) -> Item:
     return item(RelationshipType=str(relation), ReferencedContentItemIdentifier=list(path))
 
 
-def library_entry(header: Header) -> Item:
+def library_entry(header: Header, sides: Mapping[Side, Item]) -> Item:
+    """The two templates take the codes of their `sides` from different context groups."""
     if not header.view:
         return image(Relation.CONTAINS, header)
     return image(
         Relation.CONTAINS,
         header,
-        code(Relation.ACQUISITION, codes.IMAGE_LATERALITY, codes.BREASTS[header.view.side]),
+        code(Relation.ACQUISITION, codes.IMAGE_LATERALITY, sides[header.view.side]),
         code(Relation.ACQUISITION, codes.IMAGE_VIEW, codes.PROJECTIONS[header.view.projection]),
     )
 
@@ -111,8 +112,12 @@ def algorithm(relation: Relation, result: Result) -> list[Item]:
     """TID 4019. The version is the bundle's ID, since that is what decides the numbers."""
     return [
         text(relation, codes.ALGORITHM_NAME, PRODUCT),
-        text(relation, codes.ALGORITHM_VERSION, result.model or "no model"),
+        text(relation, codes.ALGORITHM_VERSION, model_id(result)),
     ]
+
+
+def model_id(result: Result) -> str:
+    return result.model or "no model"
 
 
 def impression(relation: Relation, result: Result) -> Item:

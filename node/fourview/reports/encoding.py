@@ -14,7 +14,7 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element, write_file_meta_info
 from pydicom.tag import ItemTag, Tag
-from pydicom.uid import ExplicitVRLittleEndian
+from pydicom.uid import UID, ExplicitVRLittleEndian
 
 Item = NewType("Item", bytes)
 """One encoded item of a sequence."""
@@ -36,8 +36,8 @@ def item(**attributes: object) -> Item:
 def part10(attributes: Attributes) -> bytes:
     """A whole file, with its preamble and file meta information (PS3.10 section 7)."""
     meta = FileMetaDataset()
-    meta.MediaStorageSOPClassUID = attributes["SOPClassUID"]
-    meta.MediaStorageSOPInstanceUID = attributes["SOPInstanceUID"]
+    meta.MediaStorageSOPClassUID = UID(str(attributes["SOPClassUID"]))
+    meta.MediaStorageSOPInstanceUID = UID(str(attributes["SOPInstanceUID"]))
     meta.TransferSyntaxUID = ExplicitVRLittleEndian
     head = _buffer()
     head.write(bytes(128) + b"DICM")

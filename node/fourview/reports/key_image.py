@@ -25,7 +25,8 @@ _CELL_COLUMNS, _CELL_ROWS = 380, 700
 _PAIR_COLUMNS = 2 * _CELL_COLUMNS + _SEAM
 _COLUMNS = 2 * _PAIR_COLUMNS + 3 * _MARGIN
 _BANNER_ROWS, _TITLE_ROWS, _LABEL_ROWS, _LINE_ROWS = 44, 68, 34, 28
-_LINE_CHARS, _TITLE_CHARS = 74, 80
+_LINE_CHARS, _TITLE_CHARS = 74, 76
+_WEIGHT = 400
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,10 @@ class _Canvas:
         self, text: str, x: int, y: int, colour: Colour, *, size: int = 19, anchor: float = 0
     ) -> None:
         """`y` is the baseline, and `anchor` the share of the text that lies left of `x`."""
-        width = cv2.getTextSize((0, 0), text, (0, 0), self.font, size)[2]
-        cv2.putText(self.pixels, text, (x - round(width * anchor), y), colour, self.font, size)
+        width = cv2.getTextSize((0, 0), text, (0, 0), self.font, size, _WEIGHT)[2]
+        cv2.putText(
+            self.pixels, text, (x - round(width * anchor), y), colour, self.font, size, _WEIGHT
+        )
 
 
 def draw_key_image(result: Result, pictures: Sequence[Picture]) -> NDArray[np.uint8]:
@@ -47,12 +50,12 @@ def draw_key_image(result: Result, pictures: Sequence[Picture]) -> NDArray[np.ui
     title = textwrap.shorten(headline, _TITLE_CHARS, placeholder=" ...")
     sentences = [s for s in wording.summary(result) if s not in {wording.DEMO_WARNING, title}]
     sentences.append("Reduced images, not for diagnosis.")
-    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, _LINE_CHARS)]
-    half = math.ceil(len(lines) / 2)
+    columns = _text_columns(sentences)
     top = _BANNER_ROWS * result.demo + _TITLE_ROWS
     bottom = top + _LABEL_ROWS + _CELL_ROWS + _MARGIN // 2
 
-    pixels = np.empty((bottom + half * _LINE_ROWS + _MARGIN, _COLUMNS, 3), np.uint8)
+    rows = bottom + max(map(len, columns)) * _LINE_ROWS + _MARGIN
+    pixels = np.empty((rows, _COLUMNS, 3), np.uint8)
     pixels[:] = np.full((_COLUMNS, 3), _BACKGROUND, np.uint8)
     canvas = _Canvas(pixels, cv2.FontFace("sans"))
     if result.demo:
@@ -64,10 +67,21 @@ def draw_key_image(result: Result, pictures: Sequence[Picture]) -> NDArray[np.ui
     for place, view in enumerate(HANGING_ORDER):
         left = _pair_left(place // 2) + place % 2 * (_CELL_COLUMNS + _SEAM)
         _draw_view(canvas, left, top, view, [p for p in pictures if p.view is view], result)
-    for number, line in enumerate(lines):
-        pair, row = divmod(number, half)
-        canvas.write(line, _pair_left(pair), bottom + (row + 1) * _LINE_ROWS, _TEXT)
+    for pair, lines in enumerate(columns):
+        for row, line in enumerate(lines, 1):
+            canvas.write(line, _pair_left(pair), bottom + row * _LINE_ROWS, _TEXT)
     return pixels
+
+
+def _text_columns(sentences: list[str]) -> tuple[list[str], list[str]]:
+    """Two columns of about equal length, with no sentence split between them."""
+    wrapped = [textwrap.wrap(sentence, _LINE_CHARS) for sentence in sentences]
+    half = sum(map(len, wrapped)) / 2
+    first: list[str] = []
+    second: list[str] = []
+    for lines in wrapped:
+        (first if len(first) < half else second).extend(lines)
+    return first, second
 
 
 def _pair_left(pair: int) -> int:

@@ -13,15 +13,14 @@ from fourview.reports.encoding import Attributes, Item
 from fourview.reports.filing import DEVICE_UID, derived_uid
 
 _REPORT = dcm("126000", "Imaging Measurement Report")
-_CONTEXT = (
+_OBSERVER = (
     code(Relation.OBSERVATION, dcm("121005", "Observer Type"), dcm("121007", "Device")),
     content.uid(Relation.OBSERVATION, dcm("121012", "Device Observer UID"), DEVICE_UID),
     text(Relation.OBSERVATION, dcm("121013", "Device Observer Name"), PRODUCT),
-    code(
-        Relation.MODIFIER,
-        dcm("121058", "Procedure reported"),
-        sct("363679005", "Imaging procedure"),
-    ),
+)
+_OBSERVER_MODEL = dcm("121015", "Device Observer Model Name")
+_PROCEDURE = code(
+    Relation.MODIFIER, dcm("121058", "Procedure reported"), sct("363679005", "Imaging procedure")
 )
 _LIBRARY_GROUP = dcm("126200", "Image Library Group")
 _MEASUREMENTS = dcm("126010", "Imaging Measurements")
@@ -31,14 +30,15 @@ _TRACKING_NAME = dcm("112039", "Tracking Identifier")
 _TRACKING_UID = dcm("112040", "Tracking Unique Identifier")
 _REGION = dcm("111030", "Image Region")
 _FINDING = code(Relation.CONTAINS, dcm("121071", "Finding"), codes.SELECTED_REGION)
+_SIDES = {Side.LEFT: sct("7771000", "Left"), Side.RIGHT: sct("24028007", "Right")}
 _SITES = {
     side: code(
         Relation.MODIFIER,
         sct("363698007", "Finding Site"),
         sct("76752008", "Breast"),
-        code(Relation.MODIFIER, codes.LATERALITY, sct(value, side.word.capitalize())),
+        code(Relation.MODIFIER, codes.LATERALITY, _SIDES[side]),
     )
-    for side, value in ((Side.LEFT, "7771000"), (Side.RIGHT, "24028007"))
+    for side in Side
 }
 
 
@@ -48,10 +48,11 @@ def measurement_content(
     """One group for the exam, one per breast and one per mark; a refused study has none."""
     sections = []
     if images:
-        entries = container(Relation.CONTAINS, _LIBRARY_GROUP, *map(content.library_entry, images))
-        sections.append(container(Relation.CONTAINS, codes.IMAGE_LIBRARY, entries))
-    algorithm = content.algorithm(Relation.MODIFIER, result)
+        entries = [content.library_entry(image, _SIDES) for image in images]
+        library = container(Relation.CONTAINS, _LIBRARY_GROUP, *entries)
+        sections.append(container(Relation.CONTAINS, codes.IMAGE_LIBRARY, library))
     if groups := [*_regions(result, images, marks), *_scores(result)]:
+        algorithm = content.algorithm(Relation.MODIFIER, result)
         sections.append(container(Relation.CONTAINS, _MEASUREMENTS, *algorithm, *groups))
     evaluations = [
         content.impression(Relation.CONTAINS, result),
@@ -60,26 +61,21 @@ def measurement_content(
     if result.density:
         density = codes.DENSITIES[result.density]
         evaluations.append(code(Relation.CONTAINS, codes.COMPOSITION, density))
-    sections.append(container(Relation.CONTAINS, _EVALUATIONS, *algorithm, *evaluations))
-    return content.root(_REPORT, "1500", *_CONTEXT, *sections)
+    sections.append(container(Relation.CONTAINS, _EVALUATIONS, *evaluations))
+    model = text(Relation.OBSERVATION, _OBSERVER_MODEL, content.model_id(result))
+    return content.root(_REPORT, "1500", *_OBSERVER, model, _PROCEDURE, *sections)
 
 
 def _scores(result: Result) -> list[Item]:
-    subjects = [("Exam", [], content.exam_values(result))] + [
-        (f"{side.word.capitalize()} breast", [_SITES[side]], content.breast_values(score))
+    def group(name: str, values: list[tuple[Item, float]], *site: Item) -> Item:
+        numbers = [content.percentage(Relation.CONTAINS, *value) for value in values]
+        return _group("1501", name, derived_uid(result.study_uid, name), *site, *numbers)
+
+    breasts = [
+        group(f"{side.word.capitalize()} breast", content.breast_values(score), _SITES[side])
         for side, score in result.breasts.items()
     ]
-    return [
-        _group(
-            "1501",
-            name,
-            derived_uid(result.study_uid, name),
-            *site,
-            *(content.percentage(Relation.CONTAINS, *value) for value in values),
-        )
-        for name, site, values in subjects
-        if values
-    ]
+    return [group("Exam", content.exam_values(result)), *breasts] if breasts else []
 
 
 def _regions(result: Result, images: Sequence[Header], marks: Sequence[Mark]) -> list[Item]:

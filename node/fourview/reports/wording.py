@@ -7,7 +7,7 @@ from fourview.imaging.anatomy import Side, View
 from fourview.model.result import Result, Status, Triage
 
 DEMO_WARNING = "DEMO MODEL trained on phantoms: not for patient care."
-DISCLAIMER = "Fourview is research software, not a medical device. It gives no BI-RADS assessment."
+DISCLAIMER = "Research software, not a medical device. Not a BI-RADS assessment."
 DENSITIES = {
     "A": "almost entirely fatty",
     "B": "scattered fibroglandular densities",
