@@ -50,7 +50,7 @@ _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d")
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-        r"(?:[eE][-+]?\d{1,2})?"
+        r"(?:[eE][-+]?\d{1,3})?"
     )
     for mark, group in (".,", ",.")
 }
@@ -126,7 +126,8 @@ class Table:
             cells = ["" if cell in skip else cell for cell in cells]
         if self._separator != ";" and not any(map(_NOT_PLAIN.search, self._blocks.get(name, ()))):
             with suppress(ValueError):  # nearly every column of a wide table is this plain
-                plain = np.array([cell or "nan" for cell in cells], dtype=np.float64)
+                values = {cell: float(cell or "nan") for cell in set(cells)}
+                plain = np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
                 if not np.isinf(plain).any():
                     return plain
         readings = {text: (number(text, "."), number(text, ",")) for text in map(tidy, set(cells))}
@@ -294,7 +295,7 @@ def _csv_rows(path: Path, file: TextIO, separator: str) -> _Rows:
     line = 1
     try:
         for cells in reader:
-            if reader.line_num > line and any(cell.count(separator) > 1 for cell in cells[-1:]):
+            if reader.line_num > line:
                 _check_closed(path, line, cells, separator)
             yield line, cells
             line = reader.line_num + 1

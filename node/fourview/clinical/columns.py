@@ -50,6 +50,8 @@ def read_column(table: Table, header: str, patients: Sequence[str]) -> Column | 
         return "identifies a person"
     if is_barred(header):
         return "holds a report, an identifier or Fourview's own result"
+    if re.search(r"(^|_)(comment|remark|note)s?$", header):
+        return "holds free text"
     if named := _factor_of(header):
         return _factor_column(table, header, *named)
     try:

@@ -76,9 +76,10 @@ class Flag:
             word = answer(value)
             if word in NO or word in self.no or word in _DENIALS:
                 return 0.0
+            if word in YES or word in self.yes or word in _AFFIRMATIONS:
+                return 1.0
             if (parsed := number(word, ".")) is None:
-                known = word in YES or word in self.yes or word in _AFFIRMATIONS
-                return 1.0 if known or (self.generous and word) else None
+                return 1.0 if self.generous and word else None
             value = parsed
         if value in (0, 1) or (self.generous and value > 0):
             return float(value > 0)
@@ -88,8 +89,8 @@ class Flag:
 @dataclass(frozen=True)
 class Category:
     spellings: Mapping[str, str]
-    other: str | None = None
-    """What any other answer becomes."""
+    open_ended: bool = False
+    """Any other answer is a category of its own, or `other` if it is long enough to be prose."""
 
     @property
     def expected(self) -> str:
@@ -97,7 +98,9 @@ class Category:
 
     def read(self, value: float | str, unit: str | None = None) -> str | None:
         word = answer(str(value))
-        return self.spellings.get(word, self.other) if word else None
+        if word and self.open_ended and word not in self.spellings:
+            return word if len(word) <= 30 else "other"
+        return self.spellings.get(word)
 
 
 def _unit_key(unit: str) -> str:
@@ -148,7 +151,7 @@ FACTORS: Mapping[str, Quantity | Flag | Category] = {
             "|native hawaiian or other pacific islander",
             other="2131-1",
         ),
-        other="other",
+        open_ended=True,
     ),
     "bmi": Quantity(8, 120, {"kg/m2": 1, "": 1}),
     "weight_kg": Quantity(20, 400, {"kg": 1, "kgs": 1, "g": 0.001} | _POUNDS | _OUNCES),

@@ -121,6 +121,8 @@ def _as_written(values: NDArray[np.float32]) -> list[float]:
 def read_clinical(path: str | Path) -> ClinicalTable:
     table = read_table(path, keys=["patient"], aliases=ALIASES)
     patients = table.texts("patient")
+    if not patients:
+        raise PermanentError(f"{path} has a header but no rows; export it again")
     if "" in patients:
         raise table.error(patients.index(""), "the patient is empty; fill it in or remove the row")
     rows: dict[str, list[_Row]] = {}
