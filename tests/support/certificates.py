@@ -1,5 +1,6 @@
 """A certificate authority, and the certificates of a loopback server and its client."""
 
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -28,7 +29,9 @@ class Certificates:
 
     def _issue(self, name, *options):
         certificate, key = self._folder / f"{name}.pem", self._folder / f"{name}.key"
-        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
+        request = shlex.split(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        )
         files = ["-subj", f"/CN=Test {name}", "-out", certificate, "-keyout", key]
         subprocess.run(
             [program("openssl"), *request, *files, *options], check=True, capture_output=True

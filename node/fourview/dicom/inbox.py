@@ -28,7 +28,7 @@ class Inbox(Protocol):
     """Called from one thread per association."""
 
     def has_room(self) -> bool:
-        """Asked before each image is written."""
+        """Asked as each object begins, before anything is written."""
 
     def store(self, arrival: Arrival) -> None:
         """Make the arrival durable: the sender is told of success when this returns.

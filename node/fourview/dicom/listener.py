@@ -1,17 +1,203 @@
-"""The storage and verification SCP."""
+"""The storage and verification SCP, with one thread for each connection."""
 
+import logging
+import selectors
+import socket
+import ssl
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
+from fourview.dicom import negotiation
+from fourview.dicom.association import Association, Service
+from fourview.dicom.connection import Broken, Connection, no_delay
 from fourview.dicom.inbox import Inbox
+from fourview.dicom.incoming import prepare_folder
+from fourview.dicom.receiver import Receiver, Status, describe
 from fourview.dicom.settings import ListenerSettings
+from fourview.errors import PermanentError
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING = 128
+"""Connections that have not yet asked for an association. One more drops the oldest."""
+DRAIN_S = 20
+"""How long an object that is on its way when the listener stops may take to arrive."""
+
+
+@dataclass(eq=False)
+class _Caller:
+    handle: socket.socket
+    """A duplicate of its socket, by which another thread can end a blocked read, under TLS too."""
+    address: str
+    storing: bool = False
+
+    def interrupt(self, how: int) -> None:
+        with suppress(OSError):
+            self.handle.shutdown(how)
 
 
 class Listener:
     def __init__(self, settings: ListenerSettings, inbox: Inbox, *, incoming: Path) -> None:
-        raise NotImplementedError
+        self._settings = settings
+        self._inbox = inbox
+        self._incoming = incoming
+        self._tls: ssl.SSLContext | None = None
+        self._acceptor: tuple[threading.Thread, socket.socket] | None = None
+        self._stopping = False
+        self._changed = threading.Condition()
+        self._callers: set[_Caller] = set()
+        self._waiting: list[_Caller] = []
+        self._slots = threading.Semaphore(settings.max_associations)
 
     def start(self) -> None:
-        raise NotImplementedError
+        settings = self._settings
+        self._tls = settings.tls.server_context() if settings.tls else None
+        try:
+            prepare_folder(self._incoming)
+        except OSError as error:
+            raise PermanentError(f"cannot use {self._incoming}: {error.strerror}") from error
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        try:
+            server = socket.create_server(
+                (settings.host, settings.port), family=family, backlog=2 * MAX_WAITING
+            )
+        except OSError as error:
+            raise PermanentError(
+                f"cannot listen for DICOM on {settings.address}: {error.strerror}; "
+                "stop the program that has the port, or change dicom.host or dicom.port"
+            ) from error
+        self._stopping = False
+        bell, rope = socket.socketpair()
+        thread = threading.Thread(target=self._accept, args=(server, bell), daemon=True)
+        thread.start()
+        self._acceptor = thread, rope
 
     def stop(self) -> None:
-        raise NotImplementedError
+        """Finish and answer the stores that have begun, and abort every association."""
+        if self._acceptor is None:
+            return
+        (thread, rope), self._acceptor = self._acceptor, None
+        rope.send(b"\0")
+        thread.join()
+        rope.close()
+        with self._changed:
+            self._stopping = True
+            for caller in self._callers:
+                if not caller.storing:
+                    caller.interrupt(socket.SHUT_RD)
+            self._changed.wait_for(lambda: not self._callers, DRAIN_S)
+            for caller in self._callers:
+                caller.interrupt(socket.SHUT_RDWR)
+            self._changed.wait_for(lambda: not self._callers)
+
+    def _accept(self, server: socket.socket, bell: socket.socket) -> None:
+        server.setblocking(False)
+        with server, bell, selectors.DefaultSelector() as selector:
+            selector.register(server, selectors.EVENT_READ)
+            selector.register(bell, selectors.EVENT_READ)
+            while all(key.fileobj is server for key, _ in selector.select()):
+                try:
+                    stream, (address, *_) = server.accept()
+                    self._welcome(stream, address)
+                except (BlockingIOError, ConnectionError):
+                    continue
+                except (OSError, RuntimeError) as error:  # Out of descriptors, or of threads
+                    log.error("cannot accept a connection: %s", error)
+                    time.sleep(0.1)
+
+    def _welcome(self, stream: socket.socket, address: str) -> None:
+        if not self._settings.admits(address):
+            log.warning("refused a connection from %s, which is not in dicom.allow", address)
+            stream.close()
+            return
+        caller = _Caller(stream.dup(), address)
+        with self._changed:
+            threading.Thread(target=self._attend, args=(caller, stream), daemon=True).start()
+            self._callers.add(caller)
+            self._waiting.append(caller)
+            if len(self._waiting) > MAX_WAITING:
+                self._waiting.pop(0).interrupt(socket.SHUT_RDWR)
+
+    def _attend(self, caller: _Caller, stream: socket.socket) -> None:
+        try:
+            stream.settimeout(self._settings.handshake_timeout_s)
+            no_delay(stream)
+            if self._tls:
+                stream = self._tls.wrap_socket(stream, server_side=True)
+            connection = Connection(stream, timeout_s=self._settings.idle_timeout_s)
+            try:
+                self._negotiate(caller, connection)
+            except Exception:
+                connection.abort()
+                raise
+        except Exception as error:
+            # Load balancers and monitors connect and leave all day.
+            routine = self._stopping or (caller in self._waiting and isinstance(error, Broken))
+            level = logging.INFO if routine else logging.WARNING
+            log.log(level, "connection from %s ended: %s", caller.address, describe(error))
+        finally:
+            with self._changed:
+                stream.close()
+                caller.handle.close()
+                self._stop_waiting(caller)
+                self._callers.remove(caller)
+                self._changed.notify_all()
+
+    def _stop_waiting(self, caller: _Caller) -> None:
+        with self._changed, suppress(ValueError):
+            self._waiting.remove(caller)
+
+    def _negotiate(self, caller: _Caller, connection: Connection) -> None:
+        settings = self._settings
+        with connection.within(settings.handshake_timeout_s):
+            request = negotiation.read_request(connection)
+        self._stop_waiting(caller)
+        sender, called = request.calling_ae_title, request.called_ae_title
+
+        def reject(why: tuple[int, int, int], reason: str) -> None:
+            log.warning("rejected %s at %s: %s", sender, caller.address, reason)
+            negotiation.reject(connection, why)
+
+        if (issuer := settings.issuer_of(sender, caller.address)) is None:
+            return reject(negotiation.UNKNOWN_CALLER, "it is not in dicom.allow")
+        if called != settings.ae_title:
+            return reject(
+                negotiation.UNKNOWN_CALLED, f"it called {called}, not {settings.ae_title}"
+            )
+        receiver = Receiver(
+            self._inbox,
+            incoming=self._incoming,
+            sender=sender,
+            issuer=issuer,
+            max_object_mb=settings.max_object_mb,
+        )
+        if not self._slots.acquire(blocking=False):
+            return reject(negotiation.TOO_BUSY, "dicom.max_associations are open")
+        try:
+            association = negotiation.accept(connection, request)
+            self._serve(caller, association, receiver)
+        finally:
+            receiver.end()
+            self._slots.release()
+        association.confirm_release()
+
+    def _serve(self, caller: _Caller, association: Association, receiver: Receiver) -> None:
+        while message := association.receive():
+            if message.asks(Service.C_STORE):
+                self._mark(caller, storing=True)
+                receiver.serve(association, message)
+                self._mark(caller, storing=False)
+            elif message.asks(Service.C_ECHO):
+                message.drain()
+                association.respond(Service.C_ECHO, message, Status=int(Status.SUCCESS))
+            else:
+                raise Broken("the peer asked for a service other than C-ECHO and C-STORE")
+
+    def _mark(self, caller: _Caller, *, storing: bool) -> None:
+        with self._changed:
+            if self._stopping:
+                raise Broken("the listener is stopping")
+            caller.storing = storing

@@ -7,6 +7,9 @@ from pydantic import AfterValidator, Field, IPvAnyNetwork, PositiveInt, model_va
 from fourview.network import Endpoint, Port, within
 from fourview.settings import Settings
 
+MAX_OBJECT_MB = 256
+"""For images that are kept. The largest detectors give about 70 MB."""
+
 
 def _ae_title(text: str) -> str:
     title = text.strip(" ")
@@ -34,8 +37,7 @@ class ListenerSettings(Endpoint):
     issuer: str = ""
     """For senders that have none of their own."""
     max_associations: PositiveInt = 64
-    max_object_mb: PositiveInt = 256
-    """For images that are kept. The largest detectors give about 70 MB."""
+    max_object_mb: PositiveInt = MAX_OBJECT_MB
     handshake_timeout_s: Seconds = 10
     idle_timeout_s: Seconds = 300
 

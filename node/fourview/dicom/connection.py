@@ -1,0 +1,121 @@
+"""A TCP or TLS connection that carries the PDUs of PS3.8.
+
+pynetdicom negotiates, and encodes and decodes PDUs and commands, but its reactor is not used:
+that polls in two threads per association and holds each object whole. Here one thread blocks on
+the socket.
+"""
+
+import io
+import socket
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from pynetdicom.pdu import A_ABORT_RQ, PDU
+
+from fourview.errors import RetriableError
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+BLOCK_BYTES = 256 * 1024
+"""The most that is read at once, whatever length a peer announces."""
+
+
+class Kind(IntEnum):
+    ASSOCIATE_RQ = 1
+    ASSOCIATE_AC = 2
+    ASSOCIATE_RJ = 3
+    DATA = 4
+    RELEASE_RQ = 5
+    RELEASE_RP = 6
+    ABORT = 7
+
+
+class Broken(RetriableError):
+    """The association cannot go on: the peer left, fell silent or broke the protocol."""
+
+
+class Connection(io.RawIOBase):
+    """Any failure of the socket is raised as `Broken`, so it is never taken for a disk's."""
+
+    def __init__(self, stream: socket.socket, *, timeout_s: float) -> None:
+        self._socket = stream
+        self._timeout_s = timeout_s
+        self._deadline: float | None = None
+        self._reader = io.BufferedReader(self, 64 * 1024)
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Bound a whole exchange, which a trickle of bytes could otherwise prolong forever."""
+        self._deadline = time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            self._deadline = None
+
+    def take(self, count: int) -> bytes:
+        data = self._reader.read(count)
+        if len(data) < count:
+            raise Broken("the connection was closed")
+        return data
+
+    def next_pdu(self) -> tuple[Kind, int]:
+        """The type and length of the next PDU, whose body is still to be taken."""
+        kind, length = struct.unpack(">BxL", self.take(6))
+        if kind == Kind.ABORT:
+            raise Broken("the peer aborted the association")
+        if not Kind.ASSOCIATE_RQ <= kind <= Kind.RELEASE_RP:
+            raise Broken("the peer does not speak DICOM; check the port, and TLS on both sides")
+        return Kind(kind), length
+
+    def whole_pdu(self) -> tuple[Kind, bytes]:
+        kind, length = self.next_pdu()
+        if length > BLOCK_BYTES:
+            raise Broken(f"the peer announced {length} bytes where {BLOCK_BYTES} are the limit")
+        return kind, struct.pack(">BxL", kind, length) + self.take(length)
+
+    def send(self, data: bytes | PDU) -> None:
+        with self._guarded():
+            self._socket.sendall(data if isinstance(data, bytes) else data.encode())
+
+    def abort(self) -> None:
+        pdu = A_ABORT_RQ()
+        pdu.source = pdu.reason_diagnostic = 0
+        with suppress(Broken), self.within(0.1):
+            self.send(pdu)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        with self._guarded():
+            # A peer that leaves Nagle's algorithm on would wait 40 ms for each delayed ACK.
+            if hasattr(socket, "TCP_QUICKACK"):
+                self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            return self._socket.recv_into(buffer)
+
+    def close(self) -> None:
+        self._socket.close()
+        super().close()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        wait_s = self._timeout_s if self._deadline is None else self._deadline - time.monotonic()
+        try:
+            if wait_s <= 0:
+                raise TimeoutError
+            if wait_s != self._socket.gettimeout():
+                self._socket.settimeout(wait_s)
+            yield
+        except TimeoutError as error:
+            raise Broken("timed out waiting for the peer") from error
+        except OSError as error:
+            raise Broken(f"the connection failed: {error}") from error
+
+
+def no_delay(stream: socket.socket) -> None:
+    stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -1,0 +1,73 @@
+"""The file that an image streams into."""
+
+import fcntl
+import os
+import secrets
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from pydicom.uid import UID
+from pynetdicom.dsutils import create_file_meta, encode_file_meta
+
+_SUFFIX = ".part"
+_WRITE_BACK_BYTES = 4 * 2**20
+
+
+class IncomingFile:
+    def __init__(self, path: Path, stream: BinaryIO) -> None:
+        self.path = path
+        self.size = 0
+        """Of the data set alone, like the checksum: the file's meta group is ours."""
+        self._stream = stream
+        self._checksum = 0
+        self._written_back = 0
+
+    @property
+    def digest(self) -> str:
+        return f"{self._checksum:08x}-{self.size}"
+
+    def write(self, block: bytes) -> None:
+        self._stream.write(block)
+        self._checksum = zlib.crc32(block, self._checksum)
+        self.size += len(block)
+        pending = self.size - self._written_back
+        if pending >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            # On dirty pages this starts the disk writing, and leaves them cached. The disk then
+            # works while the network does, and the final sync has little left to wait for.
+            descriptor = self._stream.fileno()
+            os.posix_fadvise(descriptor, self._written_back, pending, os.POSIX_FADV_DONTNEED)
+            self._written_back = self.size
+
+    def sync(self) -> None:
+        self._stream.flush()
+        os.fsync(self._stream.fileno())
+
+
+@contextmanager
+def incoming_file(
+    folder: Path, sop_class: str, sop_uid: str, syntax: UID
+) -> Iterator[IncomingFile]:
+    """A Part 10 file that awaits its data set. It is deleted afterwards, unless it has moved."""
+    meta = create_file_meta(
+        sop_class_uid=UID(sop_class), sop_instance_uid=UID(sop_uid), transfer_syntax=syntax
+    )
+    path = folder / (secrets.token_hex(16) + _SUFFIX)
+    try:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            stream.write(bytes(128) + b"DICM" + encode_file_meta(meta))
+            yield IncomingFile(path, stream)
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def prepare_folder(folder: Path) -> None:
+    """Delete what a killed process left. A file that another still writes is locked, and stays."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path in folder.glob("*" + _SUFFIX):
+        with suppress(OSError), path.open("r+b") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.unlink()

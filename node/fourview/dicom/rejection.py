@@ -1,0 +1,36 @@
+"""Rejection notes, as IHE's Imaging Object Change Management defines them."""
+
+from pydicom import Dataset
+from pydicom.uid import KeyObjectSelectionDocumentStorage
+
+from fourview.errors import PermanentError
+from fourview.imaging.attributes import items, text
+
+# Quality, patient safety, wrong worklist entry. An image whose retention expired (113039) was
+# not wrong, so the results made from it stand.
+_TITLES = {"113001", "113037", "113038"}
+
+
+def rejected_uids(dataset: Dataset) -> tuple[str, ...]:
+    """The SOP instances that a rejection note withdraws; none for any other object."""
+    titles = {
+        text(code, "CodeValue")
+        for code in items(dataset, "ConceptNameCodeSequence")
+        if text(code, "CodingSchemeDesignator") == "DCM"
+    }
+    if text(dataset, "SOPClassUID") != KeyObjectSelectionDocumentStorage or not titles & _TITLES:
+        return ()
+    evidence = [
+        series
+        for study in items(dataset, "CurrentRequestedProcedureEvidenceSequence")
+        for series in items(study, "ReferencedSeriesSequence")
+    ]
+    uids = [
+        uid
+        for holder in (*evidence, *items(dataset, "ContentSequence"))
+        for instance in items(holder, "ReferencedSOPSequence")
+        if (uid := text(instance, "ReferencedSOPInstanceUID"))
+    ]
+    if not uids:
+        raise PermanentError("the rejection note names no image, or too many to read")
+    return tuple(dict.fromkeys(uids))
