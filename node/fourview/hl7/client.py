@@ -95,7 +95,7 @@ def _dial(endpoint: Endpoint, deadline: float) -> socket.socket:
     try:
         return dialled.result(remaining_s(deadline))
     except TimeoutError:
-        dialled.add_done_callback(lambda late: late.exception() or late.result().close())
+        dialled.add_done_callback(lambda late: None if late.exception() else late.result().close())
         raise
 
 

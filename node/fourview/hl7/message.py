@@ -194,7 +194,8 @@ def read_time(text: str, zone: tzinfo | None, *, offset: str = "") -> Moment | N
     try:
         year, month = int(digits[:4]), int(digits[4:6] or 12)
         day = int(digits[6:8] or calendar.monthrange(year, month)[1])
-        time = datetime(year, month, day, *(int(digits[at : at + 2] or 0) for at in (8, 10, 12)))
+        hour, minute, second = (int(digits[at : at + 2] or 0) for at in (8, 10, 12))
+        time = datetime(year, month, day, hour, minute, second)
         if offset and len(digits) > 8:
             stated = datetime.strptime(offset, "%z").tzinfo
             time = time.replace(tzinfo=stated).astimezone(zone).replace(tzinfo=None)

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import Literal
 
 from pydantic import Field
 
+from fourview.clinical.facts import Kind
 from fourview.errors import RetriableError
 from fourview.hl7.client import exchange
 from fourview.hl7.inbound import read_patients
@@ -18,6 +20,7 @@ from fourview.network import Endpoint
 
 MAX_PAGES = 100
 RECORDS_PER_PAGE = 1000
+ALWAYS = datetime(1900, 1, 1)
 
 Query = Literal["demographics", "observations"]
 
@@ -59,9 +62,16 @@ def query_record(
     return PatientUpdate(
         identifiers=tuple(dict.fromkeys(each for part in parts for each in part.identifiers)),
         birth_date=next(iter(births), None),
-        statements=tuple(statements.values()),
+        statements=tuple(map(_lifelong, statements.values())),
         orders=tuple(dict.fromkeys(order for part in parts for order in part.orders)),
     )
+
+
+def _lifelong(statement: Statement) -> Statement:
+    """Sex and race are dated by the reply, which always follows the exam that it is wanted for."""
+    if statement.fact is None or statement.fact.kind is not Kind.DEMOGRAPHIC:
+        return statement
+    return replace(statement, fact=replace(statement.fact, recorded=ALWAYS, date_only=True))
 
 
 def _demographics(identifier: Identifier, tag: str, now: datetime) -> list[str]:

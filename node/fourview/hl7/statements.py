@@ -22,6 +22,7 @@ _NUMBER = re.compile(r"[<>]?=? ?([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)", re
 _CODED = frozenset({"CE", "CWE", "CNE", "CF", "ID", "IS"})
 _NARRATIVE = frozenset({"TX", "FT"})
 _VALUED = _CODED | _NARRATIVE | {"NM", "SN", "CQ", "ST", "DT", "DTM", "TS", ""}
+_NO_ORDER = Order()
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Context:
     event: Moment
     intake: bool
     """The message registers a patient or places an order."""
-    order: Order = Order()
+    order: Order = _NO_ORDER
     request: Segment = ABSENT
     """The order's OBR."""
 

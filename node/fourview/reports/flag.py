@@ -49,7 +49,7 @@ def flag(
     placer_number: str = "",
     filler_number: str = "",
 ) -> bytes:
-    """An HL7 2.5.1 message in UTF-8. `order_priority` is the order's own, which is never lowered."""
+    """An HL7 2.5.1 message in UTF-8. It asks for no less than `order_priority`."""
     now, status = timestamp(created), settings.result_status
     code = (settings.observation_code, settings.observation_text, settings.observation_system)
     order: dict[str, dict[int, Value]] = {
