@@ -4,12 +4,13 @@ import socket
 from typing import Self
 
 from pydicom import Dataset
-from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, evt
+from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from fourview.errors import PermanentError
 
 _VERIFICATION = "1.2.840.10008.1.1"
+_CLASSES = {_VERIFICATION, *(str(each.abstract_syntax) for each in AllStoragePresentationContexts)}
 
 
 class Pacs:
@@ -27,17 +28,17 @@ class Pacs:
         self._ae.maximum_associations = 64
         self._ae.maximum_pdu_size = 0
         self._ae.add_supported_context(_VERIFICATION)
-        # Explicit VR first, so that private attributes keep their types.
-        syntaxes = sorted(ALL_TRANSFER_SYNTAXES, key=lambda uid: uid != "1.2.840.10008.1.2.1")
-        for context in AllStoragePresentationContexts:
-            self._ae.add_supported_context(str(context.abstract_syntax), syntaxes)
 
     def start(self) -> None:
         try:
             self._ae.start_server(
                 ("127.0.0.1", self.port),
                 block=False,
-                evt_handlers=[(evt.EVT_CONN_OPEN, _no_delay), (evt.EVT_C_STORE, self._store)],
+                evt_handlers=[
+                    (evt.EVT_CONN_OPEN, _no_delay),
+                    (evt.EVT_REQUESTED, _support_proposed),
+                    (evt.EVT_C_STORE, self._store),
+                ],
             )
         except OSError as error:
             raise PermanentError(f"the PACS cannot listen on port {self.port}: {error}") from error
@@ -65,3 +66,12 @@ class Pacs:
 def _no_delay(event: evt.Event) -> None:
     if (transport := event.assoc.dul.socket) and transport.socket:
         transport.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def _support_proposed(event: evt.Event) -> None:
+    """pynetdicom copies every supported context for each association, so list only these."""
+    syntaxes: dict[str, list[str]] = {}
+    for context in event.assoc.requestor.requested_contexts:
+        if (sop_class := str(context.abstract_syntax)) in _CLASSES:
+            syntaxes.setdefault(sop_class, []).extend(context.transfer_syntax)
+    event.assoc.acceptor.supported_contexts = [build_context(*each) for each in syntaxes.items()]
