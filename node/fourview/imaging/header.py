@@ -104,14 +104,17 @@ class Header:
 
 
 def read_header(path: Path) -> Header:
+    return parse_header(read_attributes(path))
+
+
+def read_attributes(path: Path) -> Dataset:
     """Read a DICOM file up to its pixels."""
     try:
-        dataset = dcmread(path, stop_before_pixels=True, defer_size="1 MB", force=True)
+        return dcmread(path, stop_before_pixels=True, defer_size="1 MB", force=True)
     except OSError as error:
         raise UnreadableImage(f"cannot be read: {error.strerror or 'cut short'}") from error
     except Exception as error:
         raise UnreadableImage("not a DICOM file") from error
-    return parse_header(dataset)
 
 
 def parse_header(dataset: Dataset) -> Header:

@@ -1,0 +1,46 @@
+"""What a network is made of, as recipes state it and bundles record it."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import Field, PositiveInt
+
+from fourview.settings import Settings
+
+RISK_YEARS = 5
+DENSITIES = "ABCD"
+
+
+class Task(StrEnum):
+    MALIGNANCY = "malignancy"
+    """IBM's task 1: malignant against the rest."""
+    ABNORMALITY = "abnormality"
+    """IBM's task 2: malignant or benign against normal."""
+    RISK = "risk"
+    DENSITY = "density"
+
+
+BREAST_TASKS = (Task.MALIGNANCY, Task.ABNORMALITY)
+
+
+class HeadSpec(Settings):
+    task: Task
+    clinical: bool = False
+    """The selected clinical features join the pooled image features."""
+    pooling: Literal["max", "mean", "both"] = "max"
+    hidden: PositiveInt | None = None
+    dropout: float = Field(0.0, ge=0, lt=1)
+    weight: float = Field(1.0, gt=0)
+    """Its share of the training loss."""
+    hazard: bool = True
+    """For risk: one output a year, learned from censored follow-up, instead of one for year 5."""
+
+
+class NetworkSpec(Settings):
+    backbone: str
+    """A timm model name, or `cut_inception_resnet_v2` with timm's tag."""
+    options: dict[str, Any] = {}
+    """Passed to timm's constructor."""
+    largest: tuple[PositiveInt, PositiveInt] | None = None
+    """The prepared image is shrunk to at most this height and width."""
+    heads: tuple[HeadSpec, ...] = Field(min_length=1)

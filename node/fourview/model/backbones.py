@@ -1,0 +1,51 @@
+"""Trunks: one grey image in, one feature map out."""
+
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from fourview.model.architecture import NetworkSpec
+
+_CUT = "cut_"
+
+
+class Trunk(nn.Module):
+    """Takes N x 1 x H x W brightness from 0 to 255; gives N x `channels` x h x w."""
+
+    def __init__(self, spec: NetworkSpec, **weights: Any) -> None:
+        """`weights` are timm's arguments for where to start; without them it is random."""
+        super().__init__()
+        self.largest = spec.largest
+        name, options = spec.backbone.removeprefix(_CUT), {**spec.options, **weights, "in_chans": 1}
+        self.body: nn.Module
+        if spec.backbone.startswith(f"{_CUT}inception_resnet_v2"):
+            self.body = CutInceptionResNet(timm.create_model(name, num_classes=0, **options))
+            self.channels, self.channels_last = 384, False
+        else:
+            body: Any = timm.create_model(name, features_only=True, out_indices=(-1,), **options)
+            self.body, self.channels = body, body.feature_info.channels()[-1]
+            self.channels_last = getattr(body, "output_fmt", None) == "NHWC"
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        if self.largest:
+            size = tuple(map(min, self.largest, pixels.shape[2:]))
+            pixels = nn.functional.adaptive_avg_pool2d(pixels, size)
+        features = self.body((pixels - 114) / 58)[-1]  # ImageNet's mean and spread
+        return features.permute(0, 3, 1, 2) if self.channels_last else features
+
+
+class CutInceptionResNet(nn.Module):
+    """Inception-ResNet-v2 as far as the two branches of its third Block17, at stride 16."""
+
+    def __init__(self, whole: Any) -> None:
+        super().__init__()
+        layers = dict(whole.named_children())
+        kept = list(layers)[: list(layers).index("mixed_6a") + 1]
+        self.start = nn.Sequential(*(layers[name] for name in kept), *whole.repeat_1[:2])
+        self.branches = nn.ModuleList([whole.repeat_1[2].branch0, whole.repeat_1[2].branch1])
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        shared = self.start(pixels)
+        return [torch.cat([branch(shared) for branch in self.branches], dim=1)]

@@ -1,0 +1,66 @@
+"""From images' outputs to one row per breast, as IBM's method encodes it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fourview.model.manifest import sigmoid
+
+VIEW_TERMS = ("cc", "mlo", "mean", "cc_share", "mlo_share", "difference", "max")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which images make which breast, and which breasts make which exam, counted from 0."""
+
+    breast: np.ndarray
+    """Per image."""
+    oblique: np.ndarray
+    """Per image: MLO, as against CC."""
+    exam: np.ndarray
+    """Per breast."""
+
+    @property
+    def breasts(self) -> int:
+        return len(self.exam)
+
+    @property
+    def exams(self) -> int:
+        return int(self.exam.max()) + 1
+
+    def by_view(self, logits: np.ndarray) -> np.ndarray:
+        """Breasts x (CC, MLO) x ...: a view's highest tile; a missing view repeats the other."""
+        views = np.full((self.breasts, 2, *logits.shape[1:]), -np.inf)
+        np.maximum.at(views, (self.breast, self.oblique.astype(int)), logits)
+        return np.where(np.isneginf(views), views[:, ::-1], views)
+
+    def breast_mean(self, values: np.ndarray) -> np.ndarray:
+        return _mean(values, self.breast, self.breasts)
+
+    def exam_mean(self, per_image: np.ndarray) -> np.ndarray:
+        return _mean(per_image, self.exam[self.breast], self.exams)
+
+    def exam_max(self, per_breast: np.ndarray) -> np.ndarray:
+        highest = np.full((self.exams, *per_breast.shape[1:]), -np.inf)
+        np.maximum.at(highest, self.exam, per_breast)
+        return highest
+
+    def keeping(self, images: np.ndarray) -> tuple["Layout", np.ndarray]:
+        """The layout of some of the images, and the former numbers of its breasts."""
+        breasts, breast = np.unique(self.breast[images], return_inverse=True)
+        _, exam = np.unique(self.exam[breasts], return_inverse=True)
+        return Layout(breast, self.oblique[images], exam), breasts
+
+
+def view_terms(view_logits: np.ndarray) -> np.ndarray:
+    """Breasts x `VIEW_TERMS`, from breasts x (CC, MLO) logits."""
+    cc, mlo = sigmoid(view_logits.clip(-30, 30)).T
+    total = cc + mlo
+    terms = [cc, mlo, total / 2, cc / total, mlo / total, abs(cc - mlo), np.maximum(cc, mlo)]
+    return np.column_stack(terms)
+
+
+def _mean(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    sums = np.zeros((count, values.shape[1]), np.float32)
+    np.add.at(sums, groups, values)
+    return sums / np.bincount(groups, minlength=count)[:, None].astype(np.float32)

@@ -1,0 +1,173 @@
+"""From the trunks' pooled features to probabilities: heads, boosters and calibration.
+
+Training, evaluation and the node all score through `Ensemble`, for one exam or for thousands.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+import xgboost
+from safetensors.torch import load_file
+
+from fourview.model.architecture import BREAST_TASKS, Task
+from fourview.model.bundle import Bundle, booster_file, network_file
+from fourview.model.encoding import Layout, view_terms
+from fourview.model.manifest import Calibration, Platt, Stage
+from fourview.model.network import Head, Network
+from fourview.model.schema import Matrix, Schema
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that the heads need to know about some exams."""
+
+    pooled: Sequence[np.ndarray]
+    """Per network: images x features."""
+    clinical: Matrix
+    """Breasts x the schema's columns."""
+    layout: Layout
+
+    def keeping(self, images: np.ndarray) -> tuple["Evidence", np.ndarray]:
+        """The evidence of some of the images, and the former numbers of its breasts."""
+        layout, breasts = self.layout.keeping(images)
+        return Evidence([p[images] for p in self.pooled], self.clinical[breasts], layout), breasts
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Logits, or after `calibrated`, probabilities. What the bundle lacks is `None`."""
+
+    breast: Mapping[Task, np.ndarray]
+    """Per breast."""
+    risk: np.ndarray | None
+    """Exams x years."""
+    density: np.ndarray | None
+    """Per exam: a place on the scale from 0 (A) to 3 (D); once calibrated, the class."""
+
+    def calibrated(self, calibration: Calibration) -> "Scores":
+        breast = {t: platt.probabilities(self.breast[t]) for t, platt in calibration.breast.items()}
+        risk = density = None
+        if self.risk is not None and calibration.risk:
+            years = [p.probabilities(self.risk[:, i]) for i, p in enumerate(calibration.risk)]
+            risk = np.maximum.accumulate(np.column_stack(years), axis=1)
+        if self.density is not None and calibration.density_cuts:
+            density = np.searchsorted(calibration.density_cuts, self.density)
+        return Scores(breast, risk, density)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    networks: Sequence[Network]
+    schema: Schema
+    stage: Stage
+    boosters: Mapping[Task, xgboost.Booster] = field(default_factory=dict)
+    margins: Mapping[Task, Platt] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, bundle: Bundle) -> "Ensemble":
+        manifest = bundle.manifest
+        networks = [Network(member, manifest.features).eval() for member in manifest.members]
+        for index, network in enumerate(networks):
+            network.load_state_dict(load_file(bundle.file(network_file(index))))
+        boosters = {task: load_booster(bundle, task) for task in manifest.margins}
+        return cls(networks, manifest.features, manifest.stage, boosters, manifest.margins)
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        return [task for task in Task if self._heads(task, None)]
+
+    def score(self, evidence: Evidence) -> Scores:
+        breast = {}
+        rows = self.encode(evidence) if self.boosters else None
+        for task in (task for task in BREAST_TASKS if task in self.tasks):
+            if rows is not None and task in self.boosters:
+                breast[task] = self.boosters[task].inplace_predict(
+                    rows, predict_type="margin", base_margin=self.margin(evidence, task)
+                )
+            else:
+                breast[task] = self.by_breast(evidence, task)[:, 0]
+        # Risk with the record where there is such a head: it was trained to cope without one.
+        hybrid = bool(self._heads(Task.RISK, True))
+        return Scores(breast, self.risk(evidence, clinical=hybrid), self._density(evidence))
+
+    def by_breast(self, evidence: Evidence, task: Task, clinical: bool | None = None) -> np.ndarray:
+        """Breasts x outputs, from the networks alone: the views' mean logit, or their maximum."""
+        views = evidence.layout.by_view(self.logits(evidence, task, clinical))
+        return views.max(axis=1) if self.stage.combine == "max" else views.mean(axis=1)
+
+    def risk(self, evidence: Evidence, *, clinical: bool) -> np.ndarray | None:
+        if not self._heads(Task.RISK, clinical):
+            return None
+        return evidence.layout.exam_max(self.by_breast(evidence, Task.RISK, clinical))
+
+    def margin(self, evidence: Evidence, task: Task) -> np.ndarray:
+        """Per breast, the logit that the booster starts from."""
+        return self.margins[task].logits(self.by_breast(evidence, task)[:, 0])
+
+    def encode(self, evidence: Evidence) -> Matrix:
+        """The boosters' rows: every clinical feature, then each task's part of the images."""
+        layout, parts = evidence.layout, [evidence.clinical]
+        for task in (task for task in BREAST_TASKS if task in self.tasks):
+            parts.append(view_terms(layout.by_view(self.logits(evidence, task)[:, 0])))
+            if self.stage.embeddings:
+                parts.append(layout.breast_mean(self._average(evidence, task, None, embed=True)))
+        return np.hstack(parts, dtype=np.float32)
+
+    def contributions(self, evidence: Evidence, breast: int) -> dict[str, float]:
+        """What moved one breast's malignancy score in the booster, in log-odds."""
+        if Task.MALIGNANCY not in self.boosters:
+            return {}
+        row = xgboost.DMatrix(self.encode(evidence)[[breast]], nthread=1)
+        shares = self.boosters[Task.MALIGNANCY].predict(row, pred_contribs=True)[0, :-1]
+        names = [column.feature for column in self.schema.columns]
+        totals = {"images": float(shares[len(names) :].sum())}
+        for name, share in zip(names, shares, strict=False):
+            totals[name] = totals.get(name, 0.0) + float(share)
+        return totals
+
+    def logits(self, evidence: Evidence, task: Task, clinical: bool | None = None) -> np.ndarray:
+        """Images x outputs: the mean over a task's heads, or over those with or without a record."""
+        return self._average(evidence, task, clinical, embed=False)
+
+    def with_networks(self, indices: Sequence[int]) -> "Ensemble":
+        return replace(self, networks=[self.networks[index] for index in indices])
+
+    def _density(self, evidence: Evidence) -> np.ndarray | None:
+        if Task.DENSITY not in self.tasks:
+            return None
+        logits = self.logits(evidence, Task.DENSITY)
+        if self.stage.combine == "max":  # MIT's majority vote; a tie goes to the lower class
+            return evidence.layout.exam_mean(np.eye(4)[logits.argmax(axis=1)]).argmax(axis=1)
+        shares = torch.from_numpy(logits).softmax(dim=1).numpy()
+        return evidence.layout.exam_mean(shares) @ np.arange(4)
+
+    def _heads(self, task: Task, clinical: bool | None) -> list[tuple[int, Head]]:
+        return [
+            (index, head)
+            for index, network in enumerate(self.networks)
+            for head in network.heads
+            if head.spec.task == task and clinical in (None, head.spec.clinical)
+        ]
+
+    @torch.inference_mode()
+    def _average(
+        self, evidence: Evidence, task: Task, clinical: bool | None, *, embed: bool
+    ) -> np.ndarray:
+        outputs = []
+        for index, head in self._heads(task, clinical):
+            network, pooled = self.networks[index], torch.from_numpy(evidence.pooled[index])
+            selected = evidence.clinical[:, network.columns][evidence.layout.breast]
+            standard = network.standardise(torch.from_numpy(selected))
+            if not embed:
+                outputs.append(head(pooled, standard))
+            else:  # Without a hidden layer, the embedding is the image's part of the head's input.
+                width = head.spec.hidden or head.stop - head.start
+                outputs.append(head.embed(pooled, standard)[:, :width])
+        return torch.stack(outputs).mean(dim=0).numpy()
+
+
+def load_booster(bundle: Bundle, name: str) -> xgboost.Booster:
+    return xgboost.Booster({"nthread": 1}, model_file=bundle.file(booster_file(name)))

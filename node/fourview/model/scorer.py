@@ -1,0 +1,226 @@
+"""Scores a study. `fourview score` and the node both come through here."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from fourview.clinical.record import ClinicalRecord
+from fourview.clinical.demographics import with_demographics
+from fourview.errors import UnreadableImage
+from fourview.imaging.anatomy import Side
+from fourview.imaging.framing import Prepared
+from fourview.imaging.header import Header
+from fourview.imaging.views import Selection, choose_views
+from fourview.model.architecture import DENSITIES, Task
+from fourview.model.bundle import Bundle
+from fourview.model.encoding import Layout
+from fourview.model.ensemble import Ensemble, Evidence
+from fourview.model.location import Heat, heat_over_box, mark
+from fourview.model.manifest import sigmoid
+from fourview.model.network import pool
+from fourview.model.picture import PICTURE_ROWS, Picture
+from fourview.model.result import BreastScore, Mark, Result, Status, Triage
+from fourview.model.runtime import TunedTrunk, best_device, fast_dtype
+from fourview.model.triage import TriageSettings, categorise, objections_to_low
+
+_MOST_CONTRIBUTIONS = 8
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """What the trunks make of one image. It depends on nothing but the bundle and the file."""
+
+    prepared: Prepared
+    pooled: list[np.ndarray]
+    heat: Heat | None
+
+
+@dataclass(frozen=True)
+class Reading:
+    result: Result
+    selection: Selection
+    embeddings: Mapping[str, Embedding]
+    heat: Mapping[str, Heat]
+
+    def pictures(self) -> list[Picture]:
+        return [
+            Picture(
+                view,
+                uid,
+                self.embeddings[uid].prepared.in_true_proportions(PICTURE_ROWS),
+                self.heat.get(uid),
+            )
+            for view, uids in self.result.views.items()
+            for uid in uids
+        ]
+
+
+class Scorer:
+    def __init__(self, bundle: Bundle, *, dtype: torch.dtype | None = None) -> None:
+        """`dtype` overrides the machine's fastest precision."""
+        self.manifest = bundle.manifest
+        self.ensemble = Ensemble.load(bundle)
+        device = best_device()
+        self.trunks = []
+        for network in self.ensemble.networks:
+            self.trunks.append(TunedTrunk(network.trunk, device, dtype or fast_dtype(device)))
+            del network.trunk  # The tuned copy replaces it.
+
+    @torch.inference_mode()
+    def embed(self, prepared: Prepared) -> Embedding:
+        pooled, heats = [], []
+        for network, trunk in zip(self.ensemble.networks, self.trunks, strict=True):
+            maps = trunk(prepared.pixels[None]).float().cpu()
+            features = pool(maps)
+            pooled.append(features.numpy()[0])
+            for head in network.heads:
+                if head.spec.task == Task.MALIGNANCY and not head.spec.clinical:
+                    activation = torch.tensordot(head.channel_weights(features), maps[0], dims=1)
+                    heats.append(heat_over_box(activation.numpy(), prepared))
+        if not all(np.isfinite(features).all() for features in pooled):
+            raise UnreadableImage("the networks overflowed on this image")
+        return Embedding(prepared, pooled, np.mean(heats, axis=0) if heats else None)
+
+    def score(
+        self,
+        headers: Iterable[Header],
+        embedding_of: Callable[[Header], Embedding],
+        record: ClinicalRecord,
+        settings: TriageSettings,
+        held_devices: Collection[str] = (),
+    ) -> Reading:
+        """Score one study's objects. `embedding_of` raises `UnreadableImage` for a bad one."""
+        selection, embeddings = _embed_views(list(headers), embedding_of)
+        manifest = self.manifest
+        if selection.refusal:
+            result = Result.refused(
+                selection, selection.refusal, model=manifest.id, demo=manifest.demo
+            )
+            return Reading(result, selection, {}, {})
+
+        record = with_demographics(record, selection.lead.age_years, selection.lead.patient.sex)
+        views = [view for view, tiles in selection.views.items() for _ in tiles]
+        sides = [side for side in Side if any(view.side == side for view in views)]
+        uids = [image.sop_uid for image in selection.images]
+        evidence = Evidence(
+            [np.stack(rows) for rows in zip(*(embeddings[u].pooled for u in uids), strict=True)],
+            manifest.features.matrix([record.of(side) for side in sides]),
+            Layout(
+                breast=np.array([sides.index(view.side) for view in views]),
+                oblique=np.array([view.projection == "MLO" for view in views]),
+                exam=np.zeros(len(sides), int),
+            ),
+        )
+        result = self._result(selection, evidence, sides, record, settings)
+        if result.triage == Triage.LOW and (
+            objections := objections_to_low(selection, record, manifest, settings, held_devices)
+        ):
+            note = f"Low is withheld: {'; '.join(objections)}."
+            result = replace(result, triage=Triage.ROUTINE, notes=(*result.notes, note))
+
+        logits = dict(zip(uids, self.ensemble.logits(evidence, Task.MALIGNANCY)[:, 0], strict=True))
+        result = replace(result, marks=_marks(result, logits, embeddings))
+        return Reading(result, selection, embeddings, _on_one_scale(logits, embeddings))
+
+    def _result(
+        self,
+        selection: Selection,
+        evidence: Evidence,
+        sides: list[Side],
+        record: ClinicalRecord,
+        settings: TriageSettings,
+    ) -> Result:
+        manifest = self.manifest
+        scores = self.ensemble.score(evidence).calibrated(manifest.calibration)
+        breasts = {
+            side: BreastScore(**{task: float(p[index]) for task, p in scores.breast.items()})
+            for index, side in enumerate(sides)
+        }
+        higher = max(sides, key=lambda side: breasts[side].malignancy)
+        categories = {s: categorise(b.malignancy, manifest, settings) for s, b in breasts.items()}
+        known = manifest.features.usable(record.of(higher))
+        selected = {name for member in manifest.members for name in member.features}
+        moved = self.ensemble.contributions(evidence, sides.index(higher))
+        largest = sorted(moved, key=lambda name: -abs(moved[name]))[:_MOST_CONTRIBUTIONS]
+        slope = manifest.calibration.breast[Task.MALIGNANCY].slope
+        missing = ", ".join(selection.missing)
+        return Result(
+            study_uid=selection.lead.study_uid,
+            status=Status.PARTIAL if missing else Status.SCORED,
+            triage=categories[higher],
+            model=manifest.id,
+            reason=f"missing {missing}" if missing else None,
+            views={v: tuple(h.sop_uid for h in tiles) for v, tiles in selection.views.items()},
+            skipped=selection.skipped,
+            left=breasts.get(Side.LEFT),
+            right=breasts.get(Side.RIGHT),
+            priority_sides=tuple(s for s in sides if categories[s] == Triage.PRIORITY),
+            risk=None if scores.risk is None else tuple(map(float, scores.risk[0])),
+            density=None if scores.density is None else DENSITIES[scores.density[0]],
+            clinical=known,
+            clinical_missing=tuple(sorted(selected - set(known))),
+            contributions={name: slope * moved[name] for name in largest if moved[name]},
+            notes=tuple(_notes(selection, record, settings)),
+            prevalence=manifest.calibration.prevalence,
+            demo=manifest.demo,
+        )
+
+
+def _embed_views(
+    headers: list[Header], embedding_of: Callable[[Header], Embedding]
+) -> tuple[Selection, dict[str, Embedding]]:
+    """Choose the views; where an image proves unreadable, the next best takes its place."""
+    embeddings: dict[str, Embedding] = {}
+    unreadable: dict[str, str] = {}
+    while True:
+        selection = choose_views(headers, unreadable)
+        waiting = [image for image in selection.images if image.sop_uid not in embeddings]
+        if not waiting:
+            return selection, embeddings
+        for image in waiting:
+            try:
+                embeddings[image.sop_uid] = embedding_of(image)
+            except UnreadableImage as error:
+                unreadable[image.sop_uid] = str(error)
+
+
+def _notes(selection: Selection, record: ClinicalRecord, settings: TriageSettings) -> Iterable[str]:
+    images = selection.images
+    if record.gap:
+        yield f"Scored without the clinical record: {record.gap}."
+    if any(image.synthetic for image in images):
+        yield "Synthetic 2D images were scored; their tomosynthesis was not."
+    if any(image.implant and not image.implant_displaced for image in images):
+        yield "An implant is in view, and may hide tissue."
+    if record.features.get("sex") == "M":
+        yield "The patient is a man; the scores are calibrated for women."
+    if record.features.get("diagnostic") or any(map(settings.shows_diagnostic, images)):
+        yield "This is a diagnostic exam; the scores are calibrated for screening."
+
+
+def _marks(
+    result: Result, logits: Mapping[str, float], embeddings: Mapping[str, Embedding]
+) -> tuple[Mark, ...]:
+    """One in each priority breast's highest image, and in any other that looks malignant alone."""
+    marks = []
+    for side in result.priority_sides:
+        images = [(v, uid) for v, uids in result.views.items() for uid in uids if v.side == side]
+        enough = min(0, max(logits[uid] for _, uid in images))
+        for view, uid in images:
+            if logits[uid] >= enough and (heat := embeddings[uid].heat) is not None:
+                marks.append(mark(heat, embeddings[uid].prepared.placement, uid, view))
+    return tuple(filter(None, marks))
+
+
+def _on_one_scale(
+    logits: Mapping[str, float], embeddings: Mapping[str, Embedding]
+) -> dict[str, Heat]:
+    """Each image's heat, peaking at that image's own score as a share of the study's highest."""
+    scores = dict(zip(logits, sigmoid(np.array(list(logits.values()))), strict=True))
+    return {
+        uid: (heat / (heat.max() or 1) * (score / max(scores.values()))).astype(np.float32)
+        for uid, score in scores.items()
+        if (heat := embeddings[uid].heat) is not None
+    }

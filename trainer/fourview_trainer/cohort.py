@@ -1,0 +1,86 @@
+"""A cohort: exams with their images and labels, from a table or from the node's store."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+
+from fourview.clinical.record import ClinicalRecord
+from fourview.imaging.anatomy import Side, View
+
+TEST_SHARE = 0.2
+
+
+class Outcome(StrEnum):
+    NORMAL = "normal"
+    BENIGN = "benign"
+    MALIGNANT = "malignant"
+
+
+class Split(StrEnum):
+    TRAIN = "train"
+    DEV = "dev"
+    TEST = "test"
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    file: Path
+    view: View
+
+
+@dataclass(frozen=True, slots=True)
+class Breast:
+    side: Side
+    images: tuple[Image, ...]
+    outcome: Outcome | None = None
+    density: int | None = None
+    """0 (A) to 3 (D)."""
+    years_to_cancer: float | None = None
+    years_followed: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Exam:
+    patient: str
+    study: str
+    split: Split
+    breasts: tuple[Breast, ...]
+    date: datetime | None = None
+    recalled: bool | None = None
+    diagnostic: bool = False
+    device: str = ""
+    age: float | None = None
+    sex: str = ""
+    groups: dict[str, str] = field(default_factory=dict)
+    """`race`, `menopause` and `family_history`, for the report alone."""
+    outside_scores: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Excluded:
+    what: str
+    """A file or a study."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class Cohort:
+    exams: list[Exam]
+    excluded: list[Excluded]
+    record_of: Callable[[Exam], ClinicalRecord]
+    split_given: bool = True
+    synthetic: bool = False
+    """It holds phantoms."""
+
+
+def stable_fraction(patient: str, purpose: str = "") -> float:
+    """From 0 to 1, the same for a patient on every machine and in every cohort."""
+    digest = hashlib.sha256(f"{purpose}{patient}".encode()).digest()
+    return int.from_bytes(digest[:6]) / 2**48
+
+
+def split_by_hash(patient: str) -> Split:
+    return Split.TEST if stable_fraction(patient) < TEST_SHARE else Split.TRAIN

@@ -1,0 +1,56 @@
+"""Several processes under `torchrun`. Without it, each function does the obvious for one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as group
+
+T = TypeVar("T")
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield
+        return
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    # One process may wait for another through the preparation of a whole archive.
+    group.init_process_group(
+        "nccl" if torch.cuda.is_available() else "gloo", timeout=timedelta(days=2)
+    )
+    try:
+        yield
+    finally:
+        group.destroy_process_group()
+
+
+def rank() -> int:
+    return group.get_rank() if group.is_initialized() else 0
+
+
+def size() -> int:
+    return group.get_world_size() if group.is_initialized() else 1
+
+
+def barrier() -> None:
+    if size() > 1:
+        group.barrier()
+
+
+def from_everyone(value: T) -> list[T]:
+    values: list[Any] = [value] * size()
+    if size() > 1:
+        group.all_gather_object(values, value)
+    return values
+
+
+def from_leader(value: T) -> T:
+    values = [value]
+    if size() > 1:
+        group.broadcast_object_list(values)
+    return values[0]

@@ -1,0 +1,151 @@
+"""Fits a recipe's networks, split by split."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fourview.errors import PermanentError
+from fourview.model.architecture import BREAST_TASKS, HeadSpec, Task
+from fourview.model.ensemble import Ensemble
+from fourview.model.manifest import Member
+from fourview.model.network import Network
+from fourview.model.schema import Schema
+from fourview_trainer import distributed
+from fourview_trainer.batches import Batches
+from fourview_trainer.calibration import caught_cancers
+from fourview_trainer.cohort import stable_fraction
+from fourview_trainer.examples import Examples
+from fourview_trainer.features import select
+from fourview_trainer.fitting import Fitting
+from fourview_trainer.inference import evidence_of
+from fourview_trainer.metrics import auc, confusion, linear_kappa
+from fourview_trainer.patients import SeenPatients
+from fourview_trainer.progress import say
+from fourview_trainer.recipe import Recipe
+from fourview_trainer.starting import start
+
+LEAST_WOMEN = 10
+"""Of each class, for a head to be trained."""
+
+
+def deal_folds(train: Examples, folds: int, seed: int, inherited: SeenPatients) -> np.ndarray:
+    """Per exam, its patient's fold, with cancers spread evenly.
+
+    A woman that the starting weights have seen can never be held out, and is in none (-1).
+    """
+    worst = np.nan_to_num(train.exam_labels(Task.MALIGNANCY), nan=-1)
+    worst += train.exam_labels(Task.ABNORMALITY) == 1
+    kinds: dict[str, float] = {}
+    for exam, kind in zip(train.exams, worst, strict=True):
+        if exam.patient not in inherited:
+            kinds[exam.patient] = max(kind, kinds.get(exam.patient, kind))
+    order = sorted(
+        kinds, key=lambda patient: (kinds[patient], stable_fraction(patient, f"{seed}:"))
+    )
+    fold = {patient: place % folds for place, patient in enumerate(order)}
+    return np.array([fold.get(exam.patient, -1) for exam in train.exams])
+
+
+def fit_networks(
+    recipe: Recipe,
+    schema: Schema,
+    train: Examples,
+    fold: np.ndarray,
+    dev: Examples | None,
+    checkpoints: Path,
+) -> Ensemble:
+    features = [
+        distributed.from_leader(
+            select(train.subset(fold != split), schema, recipe.features, recipe.training.seed)
+        )
+        for split in range(recipe.splits.used)
+    ]
+    specs = []
+    for spec in recipe.networks:
+        heads = [
+            h for h in spec.heads if _has_labels(h, train) and (all(features) or not h.clinical)
+        ]
+        specs += [spec.model_copy(update={"heads": tuple(heads)})] if heads else []
+    trained = {head.task for spec in specs for head in spec.heads}
+    if Task.MALIGNANCY not in trained:
+        raise PermanentError(
+            f"training needs at least {LEAST_WOMEN} women with a malignant breast and "
+            f"{LEAST_WOMEN} with a normal or benign one; check the outcome column"
+        )
+    if absent := {head.task for spec in recipe.networks for head in spec.heads} - trained:
+        say(f"Too few labels for {', '.join(sorted(absent))}: left out of the bundle")
+
+    networks: list[Network] = []
+    for split, selected in enumerate(features):
+        fitted = train.subset(fold != split)
+        judged = dev or train.subset(fold == split)
+        for spec in specs:
+            needs_record = any(head.clinical for head in spec.heads)
+            member = Member(spec=spec, split=split, features=selected if needs_record else ())
+            title = f"Training network {len(networks) + 1} of {len(specs) * len(features)}"
+            seed = 1000 * recipe.training.seed + len(networks)
+            networks.append(
+                _fitting(member, recipe, schema, fitted, judged, seed, checkpoints).run(title)
+            )
+    return Ensemble(networks, schema, recipe.stage)
+
+
+def _fitting(
+    member: Member,
+    recipe: Recipe,
+    schema: Schema,
+    fitted: Examples,
+    judged: Examples,
+    seed: int,
+    checkpoints: Path,
+) -> Fitting:
+    training = recipe.training
+    torch.manual_seed(seed)
+    network = start(member, schema, training.init)
+    batches = Batches(fitted, member.spec.heads, schema, network.columns, training, seed)
+
+    # A checkpoint is resumed only by a run with the same settings, start, images and labels.
+    run = hashlib.sha256(repr((member, training, seed)).encode())
+    for array in (batches.clinical, *batches.targets, next(network.parameters()).detach().numpy()):
+        run.update(array.tobytes())
+    run.update(b"".join(entry.digest for entry in fitted.entries))
+
+    def judge(candidate: Network) -> float:
+        return _rating(Ensemble([candidate], schema, recipe.stage), judged, training.choose_epoch)
+
+    checkpoint = checkpoints / f"{run.hexdigest()[:16]}.pt"
+    return Fitting(
+        network, batches, training, checkpoint, None if training.choose_epoch == "last" else judge
+    )
+
+
+def _rating(ensemble: Ensemble, examples: Examples, criterion: str) -> float:
+    """How well one network does at the task of its first head."""
+    task = ensemble.networks[0].heads[0].spec.task
+    evidence, labels = evidence_of(ensemble.networks, examples), examples.exam_labels(task)
+    if task == Task.DENSITY:
+        places = ensemble.score(evidence).density
+        assert places is not None
+        return linear_kappa(confusion(labels, np.rint(places))) or 0
+    scores = examples.layout.exam_max(ensemble.by_breast(evidence, task))[:, -1]
+    area = auc(labels.reshape(len(scores), -1)[:, -1], scores) or 0
+    caught = caught_cancers(examples)
+    if criterion == "triage" and task == Task.MALIGNANCY and caught.any():
+        return float((scores < scores[caught].min()).mean()) + 1e-3 * area  # AUC breaks ties
+    return area
+
+
+def _has_labels(head: HeadSpec, train: Examples) -> bool:
+    labels = train.labels[head.task]
+    if head.task in BREAST_TASKS:
+        classes = [labels == 0, labels == 1]
+    elif head.task == Task.RISK:  # It needs cancers that came later, and women who stayed free.
+        classes = [
+            (labels[:, 0] == 0) & (labels[:, -1] == 1),
+            labels[:, 1 if head.hazard else -1] == 0,
+        ]
+    else:
+        classes = [labels == level for level in range(4)]
+    return sum(train.women(breasts) >= LEAST_WOMEN for breasts in classes) >= 2

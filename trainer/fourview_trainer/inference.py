@@ -1,0 +1,43 @@
+"""Runs trained trunks over a cohort's prepared images."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from fourview.model.ensemble import Evidence
+from fourview.model.network import Network, pool
+from fourview.model.runtime import TunedTrunk, best_device, fast_dtype
+from fourview_trainer import distributed
+from fourview_trainer.examples import Examples
+
+_BATCH_PIXELS = {"cpu": 1_000_000, "cuda": 32_000_000}
+
+
+def pooled_features(
+    network: Network,
+    examples: Examples,
+    dtype: torch.dtype | None = None,
+    advance: Callable[[int], None] = lambda _: None,
+) -> np.ndarray:
+    """Images x features, by the same tuned trunk as the node's. Processes share the work."""
+    device, framing = best_device(), examples.cache.framing
+    trunk = TunedTrunk(network.trunk, device, dtype or fast_dtype(device))
+    mine = np.array_split(np.arange(len(examples.entries)), distributed.size())[distributed.rank()]
+    size = max(1, _BATCH_PIXELS[device.type] // (framing.height * framing.width))
+    pooled = np.empty((len(mine), 2 * network.trunk.channels), np.float32)
+    for start in range(0, len(mine), size):
+        batch = np.stack([examples.pixels(image) for image in mine[start : start + size]])
+        pooled[start : start + size] = pool(trunk(batch)).cpu().numpy()
+        advance(len(batch) * distributed.size())
+    return np.concatenate(distributed.from_everyone(pooled))
+
+
+def evidence_of(
+    networks: Sequence[Network],
+    examples: Examples,
+    dtype: torch.dtype | None = None,
+    advance: Callable[[int], None] = lambda _: None,
+) -> Evidence:
+    pooled = [pooled_features(network, examples, dtype, advance) for network in networks]
+    return Evidence(pooled, examples.clinical, examples.layout)

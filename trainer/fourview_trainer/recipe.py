@@ -1,0 +1,137 @@
+"""A recipe: the networks and stages of one method, as a TOML file."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from fourview.errors import PermanentError
+from fourview.imaging.framing import Framing
+from fourview.model.architecture import NetworkSpec, Task
+from fourview.model.manifest import Stage
+from fourview.settings import Settings, read_settings
+
+_BUILT_IN = {file.stem: file for file in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
+SMALLEST_SIDE = 32
+
+
+class FeatureChoice(Settings):
+    top: PositiveInt = 30
+    importance: Literal["weight", "gain", "total_gain"] = "weight"
+    only: tuple[str, ...] | None = None
+    """The networks take these, instead of the top ones."""
+    drop: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    """Features that look like the label, and are known not to be."""
+
+
+class Splits(Settings):
+    """Training patients are dealt into `folds`; each of the first `used` is held out in turn."""
+
+    folds: int = Field(3, ge=2)
+    used: PositiveInt = 3
+
+
+class Augmentation(Settings):
+    """Each amount is the most in either direction; all but the rotation are shares."""
+
+    rotation_degrees: NonNegativeFloat = 0
+    scale: float = Field(0, ge=0, lt=1)
+    shift: float = Field(0, ge=0, lt=1)
+    gamma: NonNegativeFloat = 0
+    gain: float = Field(0, ge=0, lt=1)
+    upside_down: bool = False
+    mirror: bool = False
+
+
+class Training(Settings):
+    epochs: PositiveInt
+    most_batches: PositiveInt | None = None
+    """Per epoch."""
+    batch: int = Field(24, ge=2)
+    learning_rate: PositiveFloat
+    head_speed: PositiveFloat = 1
+    """The heads' learning rate, as a multiple of the trunk's."""
+    weight_decay: NonNegativeFloat = 0
+    decoupled_decay: bool = True
+    schedule: Literal["one-cycle", "plateau"] = "one-cycle"
+    patience: PositiveInt = 10
+    choose_epoch: Literal["last", "auc", "triage"] = "last"
+    record_dropout: float = Field(0.2, ge=0, le=1)
+    """How often an image is shown without its clinical record, as with the EHR down."""
+    augmentation: Augmentation = Augmentation()
+    init: str = "imagenet"
+    """`imagenet`, `random`, a safetensors checkpoint, or a bundle."""
+    seed: int = Field(0, ge=0)
+
+
+class Boosting(Settings):
+    rows: Literal["out-of-fold", "in-sample"] = "out-of-fold"
+    rounds: PositiveInt = 100
+    choose_rounds: bool = False
+    """Stop at the round, up to `rounds`, with the least cross-validated loss."""
+    parameters: dict[str, Any] = {}
+    """XGBoost's."""
+
+
+class Recipe(Settings):
+    framing: Framing
+    features: FeatureChoice = FeatureChoice()
+    splits: Splits = Splits()
+    training: Training
+    networks: tuple[NetworkSpec, ...]
+    stage: Stage = Stage()
+    booster: Boosting = Boosting()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_base(cls, table: dict[str, Any]) -> dict[str, Any]:
+        """`base` names a built-in recipe, whose tables this one's keys override."""
+        changes = dict(table)
+        name = changes.pop("base", None)
+        if name is None:
+            return table
+        if not isinstance(name, str) or name not in _BUILT_IN:
+            raise ValueError(f"base must be one of {', '.join(_BUILT_IN)}")
+        built_in = tomllib.loads(_BUILT_IN[name].read_text(encoding="utf-8"))
+        return _merged(cls._start_from_base(built_in), changes)  # type: ignore[operator]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        heads = [head for network in self.networks for head in network.heads]
+        if not any(head.task == Task.MALIGNANCY and not head.clinical for head in heads):
+            raise ValueError("networks must include a malignancy head without clinical features")
+        if min(self.framing.height, self.framing.width) < SMALLEST_SIDE:
+            raise ValueError(f"framing.height and framing.width must be {SMALLEST_SIDE} or more")
+        if self.splits.used > self.splits.folds:
+            raise ValueError("splits.used cannot exceed splits.folds")
+        if self.stage.combine == "booster" and self.splits.used < 2:
+            raise ValueError("a booster needs splits.used of 2 or more, to be cross-fitted")
+        return self
+
+    def changed(self, **tables: dict[str, Any]) -> "Recipe":
+        """This recipe with some keys of some tables replaced; a `None` changes nothing."""
+        given = {
+            name: {key: value for key, value in table.items() if value is not None}
+            for name, table in tables.items()
+        }
+        return Recipe.model_validate(_merged(self.model_dump(), given))
+
+
+def read_recipe(name_or_file: str) -> Recipe:
+    path = _BUILT_IN.get(name_or_file, Path(name_or_file))
+    if not path.is_file():
+        raise PermanentError(
+            f"no recipe {name_or_file}; name a TOML file or one of {', '.join(_BUILT_IN)}"
+        )
+    return read_settings(Recipe, path)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        name: base[name] | table
+        if isinstance(base.get(name), dict) and isinstance(table, dict)
+        else table
+        for name, table in changes.items()
+    }
