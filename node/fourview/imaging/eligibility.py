@@ -73,6 +73,7 @@ class Exclusion:
     reason: str
     shows_tissue: bool = False
     """A radiologist would read it, so it may hold a finding that the scored views do not."""
+    raw: bool = False
 
 
 def classify(dataset: Dataset) -> View | Exclusion:
@@ -125,7 +126,7 @@ def _wrong_kind(dataset: Dataset) -> Exclusion | None:
     if modality != "MG" and (modality or sop_class not in {FOR_PRESENTATION, FOR_PROCESSING}):
         return Exclusion(f"other modality ({modality[:16] or 'none stated'})")
     if sop_class == FOR_PROCESSING or term(dataset, "PresentationIntentType") == "FOR PROCESSING":
-        return Exclusion("For Processing image")
+        return Exclusion("For Processing image", raw=True)
     if sop_class not in {FOR_PRESENTATION, *_RADIOGRAPHS}:
         return Exclusion("not a mammogram", shows_tissue=number(dataset, "Rows") is not None)
     if any(value.startswith(_BIOPSY) for value in image_type):

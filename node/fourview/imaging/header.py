@@ -93,6 +93,11 @@ class Header:
         return self.acquired.replace(tzinfo=stated).astimezone(zone).replace(tzinfo=None)
 
     @property
+    def is_mammography(self) -> bool:
+        """An image of a patient's breast. Only a study that has one is owed a result."""
+        return self.exclusion is None or self.exclusion.shows_tissue or self.exclusion.raw
+
+    @property
     def age_years(self) -> int | None:
         """Whole years at the exam."""
         born, exam = self.patient.birth_date, self.acquired

@@ -23,6 +23,7 @@ from fourview.model.network import pool
 from fourview.model.picture import PICTURE_ROWS, Picture
 from fourview.model.result import BreastScore, Mark, Result, Status, Triage
 from fourview.model.runtime import TunedTrunk, best_device, fast_dtype
+from fourview.model.schema import IN_THE_IMAGES
 from fourview.model.triage import TriageSettings, categorise, objections_to_low
 
 _MOST_CONTRIBUTIONS = 8
@@ -188,7 +189,9 @@ def _embed_views(
 
 def _notes(selection: Selection, record: ClinicalRecord, settings: TriageSettings) -> Iterable[str]:
     images = selection.images
-    if record.gap:
+    if record.gap and set(record.features) - set(IN_THE_IMAGES):
+        yield f"The clinical record may be incomplete: {record.gap}."
+    elif record.gap:
         yield f"Scored without the clinical record: {record.gap}."
     if any(image.synthetic for image in images):
         yield "Synthetic 2D images were scored; their tomosynthesis was not."
