@@ -1,6 +1,9 @@
 """The one path from a file to the image that a network sees."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import cv2
 import numpy as np
@@ -14,13 +17,17 @@ from fourview.imaging.breast import Orientation, find_breast, find_orientation
 from fourview.imaging.decoding import Stored, decode
 from fourview.imaging.framing import Framing, Placement, Prepared, frame
 from fourview.imaging.grayscale import display_table
+from fourview.imaging.kept import KEPT_SUFFIX, encode_kept, read_kept, reframe
 
 PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg"}
 _THUMBNAIL_ROWS = 256
 
 
 def prepare_file(path: Path, view: View | None, framing: Framing) -> Prepared:
-    """Prepare a DICOM, PNG or JPEG file."""
+    """Prepare a DICOM, PNG, JPEG or kept file."""
+    if path.suffix == KEPT_SUFFIX:
+        with _reading():
+            return reframe(*read_kept(path), framing)
     stored, dataset = read_pixels(path)
     table = np.arange(256, dtype=np.uint8)
     if len(dataset) or stored.itemsize > 1:
@@ -28,22 +35,40 @@ def prepare_file(path: Path, view: View | None, framing: Framing) -> Prepared:
     return prepare(stored, table, view, texts(dataset, "PatientOrientation"), framing)
 
 
+def keep(path: Path, view: View | None) -> bytes:
+    """The content of the kept file that stands in for an original."""
+    prepared = prepare_file(path, view, Framing())
+    placement, (rows, columns) = prepared.placement, prepared.pixels.shape
+    if placement.height < rows or placement.width < columns:  # Enlarging would add only bytes.
+        own = Framing(min(rows, placement.height), min(columns, placement.width))
+        prepared = prepare_file(path, view, own)
+    return encode_kept(prepared.pixels, placement)
+
+
 def read_pixels(path: Path) -> tuple[Stored, Dataset]:
-    """A file's stored values, and its attributes, of which a PNG or JPEG has none."""
-    try:
+    """A file's stored values, and its attributes, of which only DICOM has any."""
+    with _reading():
+        if path.suffix == KEPT_SUFFIX:
+            return read_kept(path)[0], Dataset()
         if path.suffix.lower() not in PICTURE_SUFFIXES:
             dataset = dcmread(path, force=True)
             return decode(dataset), dataset
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH)
+    if pixels is None:
+        raise UnreadableImage("damaged file")
+    return cast(Stored, pixels), Dataset()
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
     except UnreadableImage:
         raise
     except OSError as error:
         raise UnreadableImage(f"cannot be read: {error.strerror or 'cut short'}") from error
     except Exception as error:
         raise UnreadableImage("damaged file") from error
-    if pixels is None:
-        raise UnreadableImage("damaged file")
-    return pixels, Dataset()
 
 
 def prepare(

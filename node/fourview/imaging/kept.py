@@ -1,0 +1,59 @@
+"""A compact stand-in for an original: its prepared pixels, and where they came from.
+
+The file is one line of JSON and then a PNG of the breast's box, at no more than the default
+framing's size. It serves retraining, and rescoring once the original has been freed.
+"""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from fourview.errors import UnreadableImage
+from fourview.imaging.breast import Orientation
+from fourview.imaging.framing import (
+    PREPROCESSING_VERSION,
+    Framing,
+    Placement,
+    Prepared,
+    frame,
+    resize,
+)
+
+KEPT_SUFFIX = ".kept"
+
+
+def encode_kept(box: NDArray[np.uint8], placement: Placement) -> bytes:
+    facts = {"preprocessing": PREPROCESSING_VERSION, "placement": asdict(placement)}
+    return json.dumps(facts).encode() + b"\n" + cv2.imencode(".png", box)[1].tobytes()
+
+
+def read_kept(path: Path) -> tuple[NDArray[np.uint8], Placement]:
+    line, _, png = path.read_bytes().partition(b"\n")
+    facts = json.loads(line)
+    if facts["preprocessing"] != PREPROCESSING_VERSION:
+        raise UnreadableImage(f"kept with preprocessing version {facts['preprocessing']}")
+    box = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE)
+    if box is None:
+        raise UnreadableImage("damaged file")
+    fields = facts["placement"]
+    orientation = Orientation(**fields.pop("orientation"))
+    return box.astype(np.uint8, copy=False), Placement(orientation=orientation, **fields)
+
+
+def reframe(box: NDArray[np.uint8], placement: Placement, framing: Framing) -> Prepared:
+    """What the original would have given; exactly so for the default framing."""
+    if not framing.crop:
+        rows, columns = placement.rows, placement.columns
+        if placement.orientation.transposed:
+            rows, columns = columns, rows
+        whole = np.zeros((rows, columns), np.uint8)
+        window = whole[placement.top :, placement.left :][: placement.height, : placement.width]
+        window[:] = resize(box, *window.shape)
+        box, placement = whole, replace(placement, top=0, left=0, height=rows, width=columns)
+    elif not framing.stretch:
+        box = resize(box, placement.height, placement.width)
+    return Prepared(*frame(box, framing), placement)
