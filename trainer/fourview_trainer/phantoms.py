@@ -28,9 +28,9 @@ DEMO_WOMEN = 300
 SMALL = (128, 64)
 FULL_SIZE = (4096, 3328)
 
-_OUTCOMES = {Outcome.NORMAL: 0.42, Outcome.BENIGN: 0.16, Outcome.MALIGNANT: 0.42}
+_OUTCOMES = {Outcome.NORMAL: 0.42, Outcome.BENIGN: 0.21, Outcome.MALIGNANT: 0.37}
 _RACES = {"2106-3": 0.55, "2054-5": 0.25, "2028-9": 0.2}
-_HIDDEN_SHARE = 0.2
+_LOOKS = {"spiculated": 0.66, "smooth": 0.16, "hidden": 0.18}
 _COHORT_SEEDS = 1_000_000
 _YEAR = timedelta(days=365.25)
 
@@ -78,11 +78,12 @@ def make_phantom(
 ) -> Phantom:
     """The woman numbered `seed`, at an exam that begins at `acquired`.
 
-    One cancer in five is hidden from the images and missed by the radiologist, so that only the
-    record hints at it. A forced `outcome` is never hidden. `size` is rows and columns.
+    One cancer in three looks benign or does not show, so that only the record hints at it. One
+    that `outcome` forces always looks malignant. `size` is rows and columns.
     """
     random = np.random.default_rng(seed)
-    drawn, hidden = _pick(random, _OUTCOMES), random.random() < _HIDDEN_SHARE
+    drawn, look = _pick(random, _OUTCOMES), _pick(random, _LOOKS)
+    look = "spiculated" if outcome else look
     worst = Outcome(outcome or drawn)
     malignant = worst == Outcome.MALIGNANT
     side = list(Side)[random.integers(2)]
@@ -95,15 +96,18 @@ def make_phantom(
     thick_skin = random.random() < 0.3
     hazard = 0.015 * np.exp(2.6 * thick_skin + 1.5 * family_history + 0.1 * (bmi - 25.5))
     onset, followed = 1 + random.exponential(1 / hazard), random.uniform(3, 9)
-    shows = worst != Outcome.NORMAL and not (malignant and hidden and outcome is None)
-    if malignant:
-        onset = random.uniform(0.02, 0.1) if shows else random.uniform(0.3, 0.95)
-    recalled = shows and malignant or random.random() < (0.6 if shows else 0.05 * (not malignant))
+    shows = worst != Outcome.NORMAL and not (malignant and look == "hidden")
+    if malignant:  # Her family history makes the radiologist look twice.
+        recalled = shows or family_history
+    else:
+        recalled = random.random() < (0.6 if shows else 0.05)
+    soon = random.uniform(0.02, 0.1) if recalled else random.uniform(0.3, 0.95)
+    onset = soon if malignant else onset
 
     density = _pick(random, dict(zip(DENSITIES, (0.18, 0.34, 0.3, 0.18), strict=True)))
     depth, half_height = random.uniform(0.39, 0.46), random.uniform(0.37, 0.43)
     lesion = Lesion(
-        malignant,
+        spiculated=malignant and look == "spiculated",
         forward=random.uniform(0.3, 0.66),
         sideways=(random.uniform(-0.45, 0.45), random.uniform(-0.35, 0.45)),
         radius=random.uniform(0.028, 0.042),

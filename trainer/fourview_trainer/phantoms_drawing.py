@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from fourview.imaging.framing import resize
 
-_DRAWN_ROWS = (256, 1024)  # Fewer would lose the spicules, and more would add only time.
+_DRAWN_ROWS = (128, 1024)  # Other sizes are scaled from these.
 _GLAND_SHARES = {"A": 0.1, "B": 0.36, "C": 0.63, "D": 0.9}
 _AIR, _FAT, _GLAND = 0.01, 0.24, 0.2
 
 
 @dataclass(frozen=True)
 class Lesion:
-    """A malignant mass is dense and spiculated; a benign one is a smooth, fainter oval."""
+    """A dense, spiculated mass as most cancers are, or a fainter, smooth oval."""
 
-    malignant: bool
+    spiculated: bool
     forward: float
     """From the chest wall (0) to the nipple (1)."""
     sideways: tuple[float, float]
@@ -73,7 +73,7 @@ def draw(
         down = middle + droop * across + lesion.sideways[oblique] * anatomy.half_height
         random = np.random.default_rng([anatomy.seed, oblique, 1])
         mass = _mass(lesion, (x - across) / lesion.radius, (y - down) / lesion.radius, random)
-        tissue += mass * ((0.93 if lesion.malignant else 0.66) + 0.02 * fine - tissue)
+        tissue += mass * ((0.93 if lesion.spiculated else 0.66) + 0.02 * fine - tissue)
         centre = across / width * size[1], down * size[0]
 
     shown = resize((_AIR + _step(inset / 0.003) * tissue).astype(np.float32), *size)
@@ -86,7 +86,7 @@ def _mass(lesion: Lesion, x: np.ndarray, y: np.ndarray, random: np.random.Genera
     """The lesion's opacity from 0 to 1, at offsets from its centre given in radii."""
     reach, angle = np.hypot(x, y), np.arctan2(y, x)
     first, second, third = random.uniform(0, 2 * np.pi, 3).tolist()
-    if not lesion.malignant:
+    if not lesion.spiculated:
         return _step((1 + 0.12 * np.cos(2 * angle + first) - reach) / 0.06)
     edge = 0.9 + 0.1 * np.cos(3 * angle + first) + 0.06 * np.cos(5 * angle + second)
     rays = np.cos(13 * angle + 2 * np.sin(3 * angle + third) + 0.5 * reach).clip(0) ** 3
