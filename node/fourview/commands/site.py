@@ -1,3 +1,32 @@
+"""The commands that set up and run a site."""
+
+from pathlib import Path
+
 import typer
 
+from fourview.commands import models
+from fourview.commands.options import DEFAULT_CONFIG, Config
+from fourview.errors import PermanentError
+
 app = typer.Typer()
+app.add_typer(models.app, name="model")
+
+
+@app.command()
+def init(config: Config = DEFAULT_CONFIG) -> None:
+    """Write a commented site.toml."""
+    if config.exists():
+        raise PermanentError(f"{config} exists already; edit it, or name another with --config")
+    config.parent.mkdir(parents=True, exist_ok=True)
+    config.touch(0o600)  # It may come to hold a database password.
+    config.write_bytes((Path(__file__).parents[1] / "service" / "site.toml").read_bytes())
+    print(f"Wrote {config}. Fill in your peers, then run `fourview check`.")
+
+
+@app.command()
+def serve(config: Config = DEFAULT_CONFIG) -> None:
+    """Run the node until it is stopped."""
+    from fourview.service import node
+    from fourview.service.site import read_site
+
+    node.serve(read_site(config))

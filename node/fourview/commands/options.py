@@ -1,0 +1,38 @@
+"""What the site commands share."""
+
+import getpass
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+    from fourview.service.site import Site
+
+DEFAULT_CONFIG = Path("site.toml")
+Config = Annotated[Path, typer.Option(envvar="FOURVIEW_CONFIG", help="The site's settings.")]
+
+
+@contextmanager
+def opened(config: Path, *, write: bool = False) -> Iterator[tuple["Site", "Session"]]:
+    """The site, and one transaction on its database."""
+    from fourview.service.site import read_site
+
+    site = read_site(config)
+    with (
+        closing(site.open_database()) as database,
+        database.write() if write else database.read() as session,
+    ):
+        yield site, session
+
+
+def actor() -> str:
+    """Who is at the terminal, for the audit trail."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

@@ -1,0 +1,64 @@
+"""Runs the trunks on each image as it arrives, so that little is left when its study is due."""
+
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fourview.imaging.anatomy import View
+from fourview.imaging.preparation import prepare_file
+from fourview.store.spool import Spool
+from fourview.workers import Workers
+
+if TYPE_CHECKING:
+    from fourview.model.scorer import Embedding, Scorer
+
+_MOST_EARLY = 48
+_STALE_S = 120
+
+
+@dataclass(frozen=True)
+class _Entry:
+    embedding: "Future[Embedding]"
+    started: float
+
+
+class Embeddings:
+    """A disposable cache, keyed by bundle and file. A resent image has a new file."""
+
+    def __init__(self, spool: Spool, decoders: Workers) -> None:
+        self._spool, self._decoders = spool, decoders
+        self._trunks = ThreadPoolExecutor(
+            1, thread_name_prefix="trunks"
+        )  # One pass uses every core.
+        self._entries: dict[tuple[str, str], _Entry] = {}
+        self._lock = threading.RLock()
+
+    def expect(self, scorer: "Scorer", file: str, view: View | None) -> None:
+        """Start early if there is room. In a backlog there is none, and nothing is done twice."""
+        with self._lock:
+            if len(self._entries) >= _MOST_EARLY:
+                stale = time.monotonic() - _STALE_S
+                self._entries = {k: e for k, e in self._entries.items() if e.started > stale}
+            if len(self._entries) < _MOST_EARLY:
+                self.of(scorer, file, view)
+
+    def of(self, scorer: "Scorer", file: str, view: View | None) -> "Future[Embedding]":
+        key = scorer.manifest.id, file
+        with self._lock:
+            if key not in self._entries:
+                path, framing = self._spool.path(file), scorer.manifest.framing
+                prepared = self._decoders.submit(prepare_file, path, view, framing)
+                embedding = self._trunks.submit(lambda: scorer.embed(prepared.result()))
+                self._entries[key] = _Entry(embedding, time.monotonic())
+            return self._entries[key].embedding
+
+    def forget(self, files: Iterable[str | None]) -> None:
+        gone = set(files)
+        with self._lock:
+            self._entries = {key: e for key, e in self._entries.items() if key[1] not in gone}
+
+    def close(self) -> None:
+        self._trunks.shutdown(cancel_futures=True)

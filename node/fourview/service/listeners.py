@@ -1,0 +1,131 @@
+"""The DICOM and HL7 listeners, each in a process of its own that never imports torch."""
+
+import logging
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Literal, Protocol
+
+from fourview.errors import FourviewError, PermanentError
+from fourview.hl7.updates import Update
+from fourview.service.inbox import Spooled, StoreInbox
+from fourview.service.logs import start_logging
+from fourview.service.site import Site
+from fourview.workers import leave_signals_to_the_parent
+
+log = logging.getLogger(__name__)
+
+Kind = Literal["dicom", "hl7"]
+Tell = Callable[[Spooled | None], None]
+
+
+class _Server(Protocol):
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+class ListenerProcess:
+    """`tell` gets its news, on a thread of this process."""
+
+    _process: BaseProcess
+    _connection: Connection
+
+    def __init__(self, kind: Kind, site: Site, tell: Tell) -> None:
+        self.kind, self._site, self._tell = kind, site, tell
+        self._stopped = False
+        self._launch()
+
+    @property
+    def has_died(self) -> bool:
+        return not self._stopped and not self._process.is_alive()
+
+    def wait_until_listening(self) -> None:
+        try:
+            error = self._connection.recv()
+        except EOFError:
+            error = PermanentError(f"the {self.kind} listener could not start; see the log")
+        if error:
+            self._process.join()
+            raise error
+        threading.Thread(target=self._relay, args=(self._connection,), daemon=True).start()
+
+    def restart(self) -> None:
+        log.error("the %s listener died, and is started again", self.kind)
+        self._launch()
+        self.wait_until_listening()
+
+    def stop(self) -> None:
+        """Let what is being received finish."""
+        self._stopped = True
+        with suppress(OSError):
+            self._connection.send("stop")
+        self._process.join(30)
+        self._process.kill()
+
+    def _launch(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=_listen, args=(self.kind, self._site, theirs))
+        self._process.start()
+        theirs.close()
+
+    def _relay(self, connection: Connection) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                news = connection.recv()
+                try:
+                    self._tell(news)
+                except Exception:  # News only hurries what the sweeps would find.
+                    log.exception("early work on an image could not start")
+
+
+def _listen(kind: Kind, site: Site, parent: Connection) -> None:
+    leave_signals_to_the_parent()
+    start_logging()
+    telling = threading.Lock()
+
+    def tell(news: Spooled | None) -> None:
+        with telling, suppress(OSError):
+            parent.send(news)
+
+    with telling:  # The first word must be whether it listens.
+        try:
+            server = _dicom(site, tell) if kind == "dicom" else _feed(site, tell)
+            server.start()
+        except FourviewError as error:
+            parent.send(error)
+            return
+        with suppress(OSError):
+            parent.send(None)
+    try:
+        parent.recv()
+    except (EOFError, OSError):
+        os._exit(1)  # The node was killed; free the port for its successor at once.
+    server.stop()
+
+
+def _dicom(site: Site, tell: Tell) -> _Server:
+    from fourview.dicom.listener import Listener
+
+    inbox = StoreInbox(site, site.open_database(), tell)
+    return Listener(site.dicom, inbox, incoming=site.open_spool().incoming)
+
+
+def _feed(site: Site, tell: Tell) -> _Server:
+    from fourview.hl7.listener import FeedListener
+    from fourview.service.feed import take_message
+
+    assert site.hl7
+    database, live_for = site.open_database(), timedelta(days=site.studies.prior_after_days)
+
+    def take(update: Update) -> None:
+        if take_message(database, update, live_for):
+            tell(None)
+
+    return FeedListener(site.hl7, take, zone=site.timezone)

@@ -1,0 +1,180 @@
+"""The running node: it wires the parts together, starts them, and drains them."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import partial
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from fourview import __version__
+from fourview.service.charts import Charts
+from fourview.service.couriers import couriers
+from fourview.service.embeddings import Embeddings
+from fourview.service.inbox import Spooled
+from fourview.service.listeners import ListenerProcess
+from fourview.service.logs import start_logging
+from fourview.service.loops import Loop
+from fourview.service.pipeline import Pipeline
+from fourview.service.retention import Retention
+from fourview.service.scorers import Scorers
+from fourview.service.shadowing import Shadow
+from fourview.service.site import Site
+from fourview.store import nodes
+from fourview.store.intake import associations_ended
+from fourview.store.tables import Study, now
+from fourview.workers import Workers, cores
+
+log = logging.getLogger(__name__)
+
+DRAIN_S = 20
+"""On SIGTERM, the time for due studies, and again for their deliveries. The rest keep."""
+_PIPELINES = 2  # so that one study's wait for the EHR does not idle the trunks
+
+
+class Node:
+    """A context manager. It listens from the start of the block, and has drained at its end."""
+
+    def __init__(self, site: Site) -> None:
+        self.site, self.database = site, site.open_database()
+        self.decoders = Workers(min(cores(), 16))
+        self.listeners: list[ListenerProcess] = []
+        self._stack = ExitStack()
+        self._scorers = Scorers(self.database, site.models_dir)
+        self._embeddings = Embeddings(site.open_spool(), self.decoders)
+        self._charts = Charts(site, self.database)
+        self._retention = Retention(site, self.database, self.decoders)
+        shadow = Shadow(self.database, self._scorers, self._embeddings)
+        self._pipeline = Pipeline(
+            site,
+            self.database,
+            self._scorers,
+            self._embeddings,
+            self._charts,
+            on_published=lambda: _wake(self._couriers),
+            observers=[shadow.observe],
+        )
+        self._couriers = [
+            Loop(f"delivery to {each.destination}", each.step)
+            for each in couriers(site, self.database)
+        ]
+        self._scoring = [Loop("scoring", self._pipeline.step) for _ in range(_PIPELINES)]
+        self._chores = [
+            Loop("retention", lambda: not self._pipeline.is_busy and self._retention.step()),
+            Loop("shadow scoring", partial(shadow.step, self._pipeline)),
+        ]
+
+    def __enter__(self) -> "Node":
+        with ExitStack() as stack:  # Parts stop in the reverse of this order.
+            for part in (self.database, self.decoders, self._embeddings, self._charts):
+                stack.callback(part.close)
+            self._start(stack)
+            self._stack = stack.pop_all()
+        log.info("serving", extra={"version": __version__, "dicom": self.site.dicom.address})
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        log.info("draining")
+        self._stack.close()
+        log.info("stopped")
+
+    def _start(self, stack: ExitStack) -> None:
+        started, scheduler = now(), BackgroundScheduler(timezone=UTC)
+        workers = stack.enter_context(ExitStack())  # They outlast the listeners, to drain.
+        self.listeners.append(ListenerProcess("dicom", self.site, self._hear))
+        if self.site.hl7:
+            self.listeners.append(ListenerProcess("hl7", self.site, self._hear))
+        for listener in self.listeners:
+            stack.callback(listener.stop)
+        for listener in self.listeners:
+            listener.wait_until_listening()
+
+        # The port is ours, so no other node has this name: its old associations are over.
+        with self.database.write() as session:
+            nodes.beat(session, self.site.node)
+            associations_ended(
+                session, (Study.receiver == self.site.node) & (Study.last_image < started)
+            )
+        workers.callback(self._leave)
+        for loops, drain_s in (
+            (self._couriers, DRAIN_S),
+            (self._scoring, DRAIN_S),
+            (self._chores, 0),
+        ):
+            workers.callback(_stop, loops, drain_s)
+            for loop in loops:
+                loop.start()
+
+        for sweep, every_s in self._sweeps():
+            first = datetime.now(UTC)
+            scheduler.add_job(
+                sweep, "interval", seconds=every_s, next_run_time=first, misfire_grace_time=None
+            )
+        scheduler.start()
+        stack.callback(scheduler.shutdown, wait=False)
+
+    def _sweeps(self) -> list[tuple[Callable[[], None], float]]:
+        """Events start most work. These find what time has made due, or another node has left."""
+        return [
+            (lambda: _wake([*self._scoring, *self._couriers, *self._chores]), 0.5),
+            (self._beat, nodes.HEARTBEAT_S),
+            (self._revive_listeners, 1),
+            (self._charts.ask_again, 15),
+            (self._retention.tidy, 24 * 3600),
+        ]
+
+    def _hear(self, news: Spooled | None) -> None:
+        if news is None:
+            _wake(self._scoring)
+            return
+        if self.site.ehr:
+            self._charts.expect(news.header)
+        if scorer := self._scorers.latest:
+            self._embeddings.expect(scorer, news.file, news.header.view)
+
+    def _beat(self) -> None:
+        with self.database.write() as session:
+            nodes.beat(session, self.site.node)
+            associations_ended(session, Study.receiver.not_in(nodes.alive()))
+
+    def _leave(self) -> None:
+        with self.database.write() as session:
+            nodes.leave(session, self.site.node)
+
+    def _revive_listeners(self) -> None:
+        for listener in self.listeners:
+            if listener.has_died:
+                died = now()
+                listener.restart()
+                with self.database.write() as session:
+                    associations_ended(
+                        session, (Study.receiver == self.site.node) & (Study.last_image < died)
+                    )
+
+
+def serve(site: Site) -> None:
+    """Run a node until SIGTERM or SIGINT."""
+    os.umask(0o077)
+    start_logging()
+    logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)  # A slow sweep is no news.
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    with Node(site):
+        stopping.wait()
+
+
+def _wake(loops: list[Loop]) -> None:
+    for loop in loops:
+        loop.wake()
+
+
+def _stop(loops: list[Loop], drain_s: float) -> None:
+    deadline = time.monotonic() + drain_s
+    for loop in loops:
+        loop.stop(drain_s=max(0, deadline - time.monotonic()))

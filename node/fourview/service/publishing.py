@@ -1,0 +1,148 @@
+"""Turns a result into a revision and its deliveries, in one transaction."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy.orm import Session
+
+from fourview.clinical.facts import Fact
+from fourview.hl7.updates import Order
+from fourview.hl7.writing import new_control_id
+from fourview.imaging.header import Header
+from fourview.imaging.views import Selection
+from fourview.model.picture import Picture
+from fourview.model.result import Result, Triage
+from fourview.reports.documents import write_report
+from fourview.reports.flag import flag
+from fourview.reports.formats import Format, Reference, Report
+from fourview.reports.wording import displayed
+from fourview.service.site import Site
+from fourview.store import outbox, records
+from fourview.store.alerts import raise_alert
+from fourview.store.studies import Claim
+from fourview.store.tables import AlertKind, Delivery, Revision, Study, StudyState, now
+
+
+@dataclass(frozen=True)
+class Publication:
+    """A result, with what its reports and its audit trail need."""
+
+    result: Result
+    selection: Selection
+    facts: list[Fact] = field(default_factory=list)
+    heat: dict[str, str] = field(default_factory=dict)
+    pictures: Callable[[], Sequence[Picture]] = tuple
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(displayed(self.result).encode()).hexdigest()
+
+
+def write_reports(
+    site: Site,
+    publication: Publication,
+    study: Study,
+    predecessors: dict[tuple[str, str], Reference | None],
+) -> list[Delivery]:
+    """The next revision's DICOM reports. Destinations that want the same get the very same."""
+    written: dict[tuple[Format, bool, Reference | None], Report] = {}
+    deliveries = []
+    for destination in site.destinations:
+        for format in dict.fromkeys(destination.formats):
+            predecessor = predecessors.get((destination.key, format))
+            if (key := (format, destination.marks, predecessor)) not in written:
+                written[key] = write_report(
+                    format,
+                    publication.result,
+                    publication.selection,
+                    created=site.clock(),
+                    revision=study.revision + 1,
+                    predecessor=predecessor,
+                    marks=destination.marks,
+                    pictures=publication.pictures() if format == Format.KEY_IMAGE else (),
+                )
+            report = written[key]
+            deliveries.append(
+                Delivery(
+                    destination=destination.key,
+                    format=format,
+                    identifier=report.reference.sop_uid,
+                    reference=report.reference,
+                    content=report.content,
+                )
+            )
+    return deliveries
+
+
+def publish(
+    session: Session,
+    site: Site,
+    claim: Claim,
+    study: Study,
+    publication: Publication,
+    reports: list[Delivery],
+) -> None:
+    """Add a revision to the locked `study`. Once the read is signed, the RIS hears no more."""
+    result, lead = publication.result, publication.selection.lead
+    patient = lead.patient
+    order = (
+        records.order_for(session, patient.id, patient.issuer, lead.accession, study.uid) or Order()
+    )
+    outbox.supersede_flags(session, study)
+    flags = [] if order.signed else _flags(session, site, study, result, lead, order)
+    if order.signed and result.triage == Triage.PRIORITY != study.triage:
+        message = "a study became priority after its read was signed; tell the radiologist"
+        raise_alert(session, AlertKind.LATE_PRIORITY, study.uid, message)
+
+    study.revision += 1
+    study.state, study.displayed = StudyState.REPORTED, publication.digest
+    study.filed_under, study.needs_flag = lead, False
+    study.triage, study.malignancy = result.triage, result.malignancy
+    for delivery in (*reports, *flags):
+        delivery.study_uid, delivery.revision = study.uid, study.revision
+        session.add(delivery)
+    session.add(
+        Revision(
+            study_uid=study.uid,
+            number=study.revision,
+            created=now(),
+            latency_s=(now() - study.last_image).total_seconds(),
+            model=result.model,
+            result=result,
+            images={
+                uid: claim.images[uid].digest for uids in result.views.values() for uid in uids
+            },
+            facts=publication.facts,
+            heat=publication.heat,
+        )
+    )
+
+
+def _flags(
+    session: Session, site: Site, study: Study, result: Result, lead: Header, order: Order
+) -> list[Delivery]:
+    if site.worklist is None:
+        return []
+    if known := records.find(session, lead.patient.id, lead.patient.issuer):
+        survivor = records.family(session, known)[0]  # After a merge, the RIS knows only this one.
+        lead = replace(
+            lead, patient=replace(lead.patient, id=survivor.patient_id, issuer=survivor.issuer)
+        )
+    control_id = new_control_id()
+    content = flag(
+        result,
+        lead,
+        settings=site.worklist,
+        control_id=control_id,
+        created=site.clock(),
+        corrects=study.revision >= study.first_revision,
+        order_priority=order.priority,
+        placer_number=order.placer_number,
+        filler_number=order.filler_number,
+    )
+    return [
+        Delivery(
+            destination=outbox.WORKLIST, format=outbox.FLAG, identifier=control_id, content=content
+        )
+    ]

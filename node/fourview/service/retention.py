@@ -1,0 +1,78 @@
+"""Frees originals once they are delivered and old enough, and keeps what retraining needs."""
+
+import logging
+from datetime import timedelta
+
+from sqlalchemy import delete, exists, select, update
+
+from fourview.errors import UnreadableImage
+from fourview.imaging.kept import KEPT_SUFFIX
+from fourview.imaging.preparation import keep
+from fourview.service.site import Site
+from fourview.store.database import Database
+from fourview.store.outbox import UNDELIVERED
+from fourview.store.tables import Delivery, Image, SeenMessage, Study, StudyState, now
+from fourview.workers import Workers
+
+log = logging.getLogger(__name__)
+
+_ORPHAN_AFTER_S = 24 * 3600
+_DUPLICATES_WITHIN = timedelta(days=30)
+
+
+class Retention:
+    def __init__(self, site: Site, database: Database, decoders: Workers) -> None:
+        self._database, self._spool, self._decoders = database, site.open_spool(), decoders
+        self._period = timedelta(days=site.storage.retention_days)
+
+    def step(self) -> bool:
+        """Free one study, if one is ready. An imported one is owed nothing, and goes at once."""
+        owed = exists().where(Delivery.study_uid == Study.uid, Delivery.state.in_(UNDELIVERED))
+        ready = select(Study).where(
+            Study.has_originals,
+            Study.imported | (Study.touched < now() - self._period),
+            Study.due.is_(None),
+            Study.state != StudyState.FAILED,
+            ~owed,
+        )
+        with self._database.read() as session:
+            study = session.scalar(ready.limit(1))
+            if study is None:
+                return False
+            images = session.scalars(select(Image).where(Image.study_uid == study.uid)).all()
+        originals = [i for i in images if i.file and not i.file.endswith(KEPT_SUFFIX)]
+        kept = {image.sop_uid: self._keep(image) for image in originals}
+
+        with self._database.write() as session:
+            same = ready.where(Study.uid == study.uid, Study.changes == study.changes)
+            if current := session.scalar(same.with_for_update(of=Study)):
+                current.has_originals = False
+                for uid, file in kept.items():
+                    session.execute(update(Image).where(Image.sop_uid == uid).values(file=file))
+                sent = update(Delivery).where(Delivery.study_uid == study.uid)
+                session.execute(sent.values(content=None))
+        self._spool.remove((image.file for image in originals) if current else kept.values())
+        return True
+
+    def tidy(self) -> None:
+        """Remove the files that a crash left without a row, and forget old messages' keys."""
+        with self._database.write() as session:
+            session.execute(
+                delete(SeenMessage).where(SeenMessage.received < now() - _DUPLICATES_WITHIN)
+            )
+        for names in self._spool.shelves(_ORPHAN_AFTER_S):
+            with self._database.read() as session:
+                known = set(session.scalars(select(Image.file).where(Image.file.in_(names))))
+            self._spool.remove(set(names) - known)
+
+    def _keep(self, image: Image) -> str | None:
+        if not (image.file and image.header.view):
+            return None
+        try:
+            path = self._spool.path(image.file)
+            return self._spool.write(
+                self._decoders.submit(keep, path, image.header.view).result(), KEPT_SUFFIX
+            )
+        except UnreadableImage as error:
+            log.warning("an image could not be kept: %s", error, extra={"study": image.study_uid})
+            return None

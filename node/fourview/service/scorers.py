@@ -1,0 +1,65 @@
+"""Follows the site's choice of models, with no restart."""
+
+import logging
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fourview.errors import RetriableError
+from fourview.model.bundle import Bundle
+from fourview.service.logs import describe
+from fourview.store import models
+from fourview.store.alerts import raise_alert
+from fourview.store.database import Database
+from fourview.store.tables import AlertKind
+
+if TYPE_CHECKING:
+    from fourview.model.scorer import Scorer
+
+log = logging.getLogger(__name__)
+
+
+class Scorers:
+    def __init__(self, database: Database, folder: Path) -> None:
+        self._database, self._folder = database, folder
+        self._loaded: dict[str, Scorer] = {}
+        self._loading = threading.Lock()
+        self.latest: Scorer | None = None
+        """The active one when last asked, for work that must not wait for a load."""
+
+    def active(self) -> "Scorer | None":
+        """Studies wait while it cannot be loaded: no other model scores in its name."""
+        self.latest = self._chosen(shadow=False)
+        return self.latest
+
+    def shadow(self) -> "Scorer | None":
+        return self._chosen(shadow=True)
+
+    def _chosen(self, *, shadow: bool) -> "Scorer | None":
+        with self._database.read() as session:
+            both = models.active(session), models.shadow(session)
+        identity = both[shadow]
+        if identity is None:
+            return None
+        if loaded := self._loaded.get(identity):
+            return loaded
+        with self._loading:
+            self._loaded = {name: each for name, each in self._loaded.items() if name in both}
+            if identity not in self._loaded:
+                self._loaded[identity] = self._load(identity)
+            return self._loaded[identity]
+
+    def _load(self, identity: str) -> "Scorer":
+        try:
+            bundle = Bundle.open(self._folder / identity)
+
+            from fourview.model.scorer import Scorer  # A node with no model needs no torch.
+
+            scorer = Scorer(bundle)
+        except Exception as error:
+            message = f"model {identity} cannot be loaded: {describe(error)}"
+            with self._database.write() as session:
+                raise_alert(session, AlertKind.MODEL, identity, message)
+            raise RetriableError(message) from error
+        log.info("loaded a model", extra={"model": identity})
+        return scorer

@@ -1,0 +1,116 @@
+"""`site.toml`: all that is particular to one hospital."""
+
+import socket
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from fourview.clinical.codes import check_codes
+from fourview.dicom.settings import ListenerSettings, Peer
+from fourview.errors import PermanentError
+from fourview.hl7.listener import FeedSettings
+from fourview.hl7.query import EhrSettings
+from fourview.model.triage import TriageSettings
+from fourview.network import Endpoint
+from fourview.reports.flag import FlagSettings
+from fourview.reports.formats import Format
+from fourview.settings import Location, Settings, read_settings
+from fourview.store.database import Database
+from fourview.store.outbox import WORKLIST, RetryPolicy
+from fourview.store.spool import Spool
+from fourview.web.settings import WebSettings
+
+
+class Destination(Peer):
+    formats: tuple[Format, ...] = Field((Format.CAD_SR, Format.TID1500), min_length=1)
+    marks: bool = False
+    """The SRs of a `priority` exam show what drove its score."""
+    label: str | None = None
+    """Needed only to tell apart two destinations with one AE title."""
+
+    @property
+    def key(self) -> str:
+        """Its name in the outbox, which outlasts a change of address."""
+        return self.label or self.ae_title
+
+
+class Worklist(FlagSettings, Endpoint):
+    timeout_s: PositiveFloat = 10
+
+
+def _checked(codes: dict[str, str]) -> dict[str, str]:
+    try:
+        return check_codes(codes)
+    except PermanentError as error:
+        raise ValueError(str(error)) from error
+
+
+class Clinical(Settings):
+    codes: Annotated[dict[str, str], AfterValidator(_checked)] = Field(default_factory=dict)
+
+
+class Studies(Settings):
+    quiet_s: float = Field(600, gt=0, le=86_400)
+    """A study that lacks a view is scored this long after its last image."""
+    prior_after_days: float = Field(330, gt=0, le=100_000)
+    """Annual screens are at least eleven months apart."""
+
+
+class Storage(Settings):
+    retention_days: float = Field(7, ge=0, le=100_000)
+    least_free_mb: NonNegativeFloat = 2000
+
+
+class Site(Settings):
+    data_dir: Location = Field(Path("data"), validate_default=True)
+    database: str | None = None
+    timezone: ZoneInfo | None = None
+    """Of the modalities' and the EHR's clocks; by default, this machine's."""
+    dicom: ListenerSettings
+    destinations: tuple[Destination, ...] = ()
+    hl7: FeedSettings | None = None
+    ehr: EhrSettings | None = None
+    worklist: Worklist | None = None
+    web: WebSettings | None = None
+    triage: TriageSettings = TriageSettings()
+    clinical: Clinical = Clinical()
+    studies: Studies = Studies()
+    delivery: RetryPolicy = RetryPolicy()
+    storage: Storage = Storage()
+
+    @model_validator(mode="after")
+    def _distinct_destinations(self) -> Self:
+        keys = [WORKLIST, *(destination.key for destination in self.destinations)]
+        if twice := {key for key in keys if keys.count(key) > 1}:
+            raise ValueError(f"destinations: {twice.pop()} names two; give one another `label`")
+        return self
+
+    @property
+    def node(self) -> str:
+        """This node's name among those that share a database. It is the same after a restart."""
+        return f"{socket.gethostname()}/{self.dicom.address}"
+
+    @property
+    def models_dir(self) -> Path:
+        return self.data_dir / "models"
+
+    def clock(self) -> datetime:
+        """Now, on the site's wall clock."""
+        return datetime.now(self.timezone).replace(tzinfo=None)
+
+    def open_database(self) -> Database:
+        return Database(self.database, self.data_dir)
+
+    def open_spool(self) -> Spool:
+        return Spool(self.data_dir / "spool")
+
+
+def read_site(path: Path) -> Site:
+    if not path.is_file():
+        raise PermanentError(
+            f"there is no {path}; write one with `fourview init`, or pass --config"
+        )
+    return read_settings(Site, path)

@@ -1,0 +1,35 @@
+"""What needs an administrator's eye. An alert stays until someone clears it."""
+
+import logging
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from fourview.errors import PermanentError
+from fourview.store.tables import Alert, AlertKind, Event, now
+
+log = logging.getLogger(__name__)
+
+
+def raise_alert(session: Session, kind: AlertKind, subject: str, message: str) -> None:
+    if subject not in subjects(session, kind):
+        session.add(Alert(kind=kind, subject=subject, message=message))
+        log.warning(message, extra={"alert": kind, "subject": subject})
+
+
+def open_alerts(session: Session) -> list[Alert]:
+    return list(session.scalars(select(Alert).where(Alert.cleared.is_(None)).order_by(Alert.id)))
+
+
+def subjects(session: Session, kind: AlertKind) -> set[str]:
+    query = select(Alert.subject).where(Alert.cleared.is_(None), Alert.kind == kind)
+    return set(session.scalars(query))
+
+
+def clear(session: Session, number: int, actor: str) -> Alert:
+    alert = session.get(Alert, number)
+    if alert is None or alert.cleared:
+        raise PermanentError(f"there is no open alert {number}; `fourview status` lists them")
+    alert.cleared = now()
+    session.add(Event(actor=actor, action=f"cleared a {alert.kind} alert", subject=alert.subject))
+    return alert

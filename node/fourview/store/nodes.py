@@ -1,0 +1,28 @@
+"""Which nodes are alive. A dead node's claims pass to the others."""
+
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, Select, delete, or_, select
+from sqlalchemy.orm import InstrumentedAttribute, Session
+
+from fourview.store.tables import Heartbeat, now
+
+HEARTBEAT_S = 2
+DEAD_AFTER = timedelta(seconds=15)
+
+
+def beat(session: Session, node: str) -> None:
+    session.merge(Heartbeat(name=node, seen=now()))
+
+
+def leave(session: Session, node: str) -> None:
+    session.execute(delete(Heartbeat).where(Heartbeat.name == node))
+
+
+def alive() -> Select:
+    return select(Heartbeat.name).where(Heartbeat.seen > now() - DEAD_AFTER)
+
+
+def free_for(node: str, claimed_by: InstrumentedAttribute[str | None]) -> ColumnElement[bool]:
+    """A node's own claims count as free: it knows in memory which of them it is working on."""
+    return or_(claimed_by.is_(None), claimed_by == node, claimed_by.not_in(alive()))
