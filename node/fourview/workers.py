@@ -88,6 +88,7 @@ def _serve(connection: Connection) -> None:
     with suppress(EOFError, ConnectionError):  # The parent is gone.
         while True:
             function, arguments = connection.recv()
+            outcome: tuple[Any, Exception | None]
             try:
                 outcome = function(*arguments), None
             except Exception as error:

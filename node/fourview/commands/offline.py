@@ -1,3 +1,50 @@
+"""The commands that work on files alone, without a site."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 app = typer.Typer()
+
+Paths = Annotated[
+    list[Path],
+    typer.Argument(exists=True, readable=False, help="DICOM files, or folders to search."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one line of JSON per study.")]
+
+
+@app.command()
+def inspect(
+    paths: Paths,
+    as_json: AsJson = False,
+    png: Annotated[
+        Path | None,
+        typer.Option(file_okay=False, metavar="DIR", help="Write what a network would see here."),
+    ] = None,
+) -> None:
+    """Show which image fills each view, and why the others do not."""
+    from fourview.commands.inspection import inspect_studies
+
+    inspect_studies(paths, as_json=as_json, png=png)
+
+
+@app.command()
+def score(
+    paths: Paths,
+    model: Annotated[
+        Path, typer.Option(exists=True, file_okay=False, metavar="BUNDLE", help="A trained bundle.")
+    ],
+    clinical: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A table of clinical features.")
+    ] = None,
+    as_json: AsJson = False,
+    sr: Annotated[
+        Path | None,
+        typer.Option(file_okay=False, metavar="DIR", help="Write both Structured Reports here."),
+    ] = None,
+) -> None:
+    """Score studies from files, offline."""
+    from fourview.commands.scoring import score_studies
+
+    score_studies(paths, model, clinical=clinical, as_json=as_json, sr=sr)

@@ -90,27 +90,28 @@ def prepare(
 
     rows, columns = slice(0, outline.breast.shape[0]), slice(0, outline.breast.shape[1])
     if framing.crop:
-        rows, columns = _extent(outline.breast.any(axis=1)), _extent(outline.breast.any(axis=0))
+        rows, columns = _extent(outline.breast), _extent(outline.breast.T)
     box = turned[rows.start * step : rows.stop * step, columns.start * step : columns.stop * step]
     pixels, filled = frame(_window(box, table, orientation), framing)
     if (labels := outline.labels[rows, columns]).any():
         erased = cv2.resize(labels.astype(np.uint8), filled[::-1], interpolation=cv2.INTER_NEAREST)
         pixels[: filled[0], : filled[1]][erased.astype(bool)] = outline.air
-    corner = rows.start * step, columns.start * step
-    return Prepared(pixels, filled, Placement(*stored.shape, orientation, *corner, *box.shape))
+    top, left = rows.start * step, columns.start * step
+    placement = Placement(len(stored), stored.shape[1], orientation, top, left, *box.shape)
+    return Prepared(pixels, filled, placement)
 
 
-def _extent(occupied: np.ndarray) -> slice:
-    """The occupied stretch of an axis, with a margin for the faint skin."""
-    margin = max(1, len(occupied) // 100)
-    first, last = np.flatnonzero(occupied)[[0, -1]]
-    return slice(max(0, int(first) - margin), min(len(occupied), int(last) + 1 + margin))
+def _extent(breast: NDArray[np.bool_]) -> slice:
+    """The rows that hold breast, with a margin for the faint skin."""
+    margin = max(1, len(breast) // 100)
+    first, last = np.flatnonzero(breast.any(axis=1))[[0, -1]]
+    return slice(max(0, int(first) - margin), min(len(breast), int(last) + 1 + margin))
 
 
 def _window(box: np.ndarray, table: NDArray[np.uint8], turn: Orientation) -> NDArray[np.uint8]:
     """`table[box]`, several times quicker: looked up in storage order, and turned afterwards."""
     as_stored = box[:: -1 if turn.upside_down else 1, :: -1 if turn.mirrored else 1]
-    shown = cv2.LUT(as_stored.T if turn.transposed else as_stored, table)
+    shown: np.ndarray = cv2.LUT(as_stored.T if turn.transposed else as_stored, table)
     if turn.transposed:
         shown = cv2.transpose(shown)
     for axis, flipped in enumerate((turn.upside_down, turn.mirrored)):

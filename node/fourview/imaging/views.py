@@ -1,11 +1,15 @@
 """Which images of a study fill LCC, LMLO, RCC and RMLO."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TypeVar
 
+from fourview.errors import UnreadableImage
 from fourview.imaging.anatomy import View
 from fourview.imaging.header import Header
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,24 @@ def choose_views(
     reasons = "; ".join(sorted({each.reason for each in skipped}))
     refusal = None if views else f"no standard view could be used ({reasons})"
     return Selection(ordered, views, tuple(skipped), refusal)
+
+
+def choose_readable_views(
+    headers: Sequence[Header], load: Callable[[Header], T]
+) -> tuple[Selection, dict[str, T]]:
+    """Choose the views, and `load` them; where that raises `UnreadableImage`, the next best."""
+    loaded: dict[str, T] = {}
+    unreadable: dict[str, str] = {}
+    while True:
+        selection = choose_views(headers, unreadable)
+        waiting = [image for image in selection.images if image.sop_uid not in loaded]
+        if not waiting:
+            return selection, loaded
+        for image in waiting:
+            try:
+                loaded[image.sop_uid] = load(image)
+            except UnreadableImage as error:
+                unreadable[image.sop_uid] = str(error)
 
 
 def _recency(header: Header) -> tuple[datetime, int, int, str]:

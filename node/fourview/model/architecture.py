@@ -39,7 +39,7 @@ class HeadSpec(Settings):
 class NetworkSpec(Settings):
     backbone: str
     """A timm model name, or `cut_inception_resnet_v2` with timm's tag."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
     """Passed to timm's constructor."""
     largest: tuple[PositiveInt, PositiveInt] | None = None
     """The prepared image is shrunk to at most this height and width."""

@@ -129,7 +129,7 @@ class Ensemble:
         return totals
 
     def logits(self, evidence: Evidence, task: Task, clinical: bool | None = None) -> np.ndarray:
-        """Images x outputs: the mean over a task's heads, or over those with or without a record."""
+        """Images x outputs: the mean over a task's heads, or those with or without a record."""
         return self._average(evidence, task, clinical, embed=False)
 
     def with_networks(self, indices: Sequence[int]) -> "Ensemble":

@@ -91,6 +91,6 @@ class Manifest(Settings):
     devices: dict[str, int]
     """The exams that each device gave to training or calibration."""
     counts: dict[str, int]
-    metrics: dict[str, Any] = {}
-    checksums: dict[str, str] = {}
+    metrics: dict[str, Any] = Field(default_factory=dict)
+    checksums: dict[str, str] = Field(default_factory=dict)
     """SHA-256 of every other file in the bundle."""

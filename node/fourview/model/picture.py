@@ -29,4 +29,4 @@ def pack_heat(heat: NDArray[np.float32]) -> str:
 
 def unpack_heat(text: str) -> NDArray[np.float32]:
     levels = cv2.imdecode(np.frombuffer(b64decode(text), np.uint8), cv2.IMREAD_GRAYSCALE)
-    return np.asarray(levels, np.float32) / 255
+    return np.divide(np.asarray(levels), 255, dtype=np.float32)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from fourview.clinical.record import ClinicalRecord
 from fourview.clinical.demographics import with_demographics
+from fourview.clinical.record import ClinicalRecord
 from fourview.errors import UnreadableImage
 from fourview.imaging.anatomy import Side
 from fourview.imaging.framing import Prepared
 from fourview.imaging.header import Header
-from fourview.imaging.views import Selection, choose_views
+from fourview.imaging.views import Selection, choose_readable_views
 from fourview.model.architecture import DENSITIES, Task
 from fourview.model.bundle import Bundle
 from fourview.model.encoding import Layout
@@ -93,7 +93,7 @@ class Scorer:
         held_devices: Collection[str] = (),
     ) -> Reading:
         """Score one study's objects. `embedding_of` raises `UnreadableImage` for a bad one."""
-        selection, embeddings = _embed_views(list(headers), embedding_of)
+        selection, embeddings = choose_readable_views(list(headers), embedding_of)
         manifest = self.manifest
         if selection.refusal:
             result = Result.refused(
@@ -167,24 +167,6 @@ class Scorer:
             prevalence=manifest.calibration.prevalence,
             demo=manifest.demo,
         )
-
-
-def _embed_views(
-    headers: list[Header], embedding_of: Callable[[Header], Embedding]
-) -> tuple[Selection, dict[str, Embedding]]:
-    """Choose the views; where an image proves unreadable, the next best takes its place."""
-    embeddings: dict[str, Embedding] = {}
-    unreadable: dict[str, str] = {}
-    while True:
-        selection = choose_views(headers, unreadable)
-        waiting = [image for image in selection.images if image.sop_uid not in embeddings]
-        if not waiting:
-            return selection, embeddings
-        for image in waiting:
-            try:
-                embeddings[image.sop_uid] = embedding_of(image)
-            except UnreadableImage as error:
-                unreadable[image.sop_uid] = str(error)
 
 
 def _notes(selection: Selection, record: ClinicalRecord, settings: TriageSettings) -> Iterable[str]:

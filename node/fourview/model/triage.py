@@ -26,7 +26,7 @@ _HISTORY = {
 
 
 class TriageSettings(Settings):
-    priority_share: float = Field(0.95, gt=0, lt=1)
+    priority_share: float = Field(default=0.95, gt=0, lt=1)
     """`priority` is a score above that of this share of held-out cancer-free exams."""
     diagnostic_codes: tuple[str, ...] = ("77061", "77062", "77065", "77066", "G0204", "G0206")
     diagnostic_words: tuple[str, ...] = (

@@ -1,0 +1,46 @@
+"""The work of `fourview inspect`, which needs no model and never imports torch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+
+from fourview.commands.files import Preparation, Study, find_studies, prepare_ahead
+from fourview.commands.terminal import print_json, print_study
+from fourview.imaging.framing import Framing
+from fourview.imaging.views import Selection, choose_readable_views, choose_views
+from fourview.model.result import views_as_json
+from fourview.workers import Workers, cores
+
+
+def inspect_studies(paths: Sequence[Path], *, as_json: bool, png: Path | None) -> None:
+    studies = find_studies(paths)
+    if png is None:
+        for study in studies:
+            _show(study, choose_views(study.headers), as_json)
+        return
+    with Workers(cores()) as workers:
+        for preparation in prepare_ahead(studies, Framing(), workers):
+            folder = png if len(studies) == 1 else png / preparation.study.file_name
+            _show(preparation.study, _write_pngs(preparation, folder), as_json)
+
+
+def _write_pngs(preparation: Preparation, folder: Path) -> Selection:
+    selection, prepared = choose_readable_views(preparation.study.headers, preparation.of)
+    for view, tiles in selection.views.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, tile in enumerate(tiles, 1):
+            _, content = cv2.imencode(".png", prepared[tile.sop_uid].pixels)
+            name = view if number == 1 else f"{view}-{number}"
+            (folder / f"{name}.png").write_bytes(content.tobytes())
+    return selection
+
+
+def _show(study: Study, selection: Selection, as_json: bool) -> None:
+    if as_json:
+        uids = {view: tuple(t.sop_uid for t in tiles) for view, tiles in selection.views.items()}
+        line = {"study_uid": study.uid, **views_as_json(uids, selection.skipped)}
+        print_json(line | {"refusal": selection.refusal}, study.files)
+    else:
+        refusal = [(f"Cannot be scored: {selection.refusal}.", "yellow")]
+        print_study(selection, study.files, refusal if selection.refusal else [])
