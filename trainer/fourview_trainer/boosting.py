@@ -13,6 +13,7 @@ from fourview_trainer.calibration import fit_platt
 from fourview_trainer.examples import Examples
 from fourview_trainer.recipe import Boosting
 
+CLINICAL_BASELINE = "clinical-only"
 _MOST_NORMAL_BREASTS = 20_000
 _ONE_VIEW_WEIGHT, _NO_RECORD_WEIGHT = 0.15, 0.3
 
@@ -75,7 +76,8 @@ def _conditions(ensemble: Ensemble, evidence: Evidence) -> tuple[np.ndarray, np.
     """Per breast: whether it has both views, and whether it has a clinical record."""
     layout, clinical = evidence.layout, evidence.clinical
     paired = np.ptp(layout.by_view(layout.oblique.astype(float)), axis=1) > 0
-    return paired, (np.isnan(ensemble.schema.without_record(clinical)) > np.isnan(clinical)).any(1)
+    lost = np.isnan(ensemble.schema.without_record(clinical)) > np.isnan(clinical)
+    return paired, lost.sum(axis=1) > 0
 
 
 def _balanced(rows: Rows, condition: np.ndarray) -> Rows:

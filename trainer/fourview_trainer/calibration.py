@@ -92,6 +92,17 @@ def set_thresholds(probabilities: Scores, held_out: Examples, rounding: float) -
     return Thresholds(cancer_free=tuple(quantiles), low=low, cancers=women, normal_exams=normal)
 
 
+def why_no_low(thresholds: Thresholds) -> str | None:
+    if thresholds.low is not None:
+        return None
+    if thresholds.cancers < LEAST_CANCERS:
+        return (
+            f"{thresholds.cancers} held-out women had a cancer caught at screening, and it takes "
+            f"{LEAST_CANCERS} to bound the misses at 5%"
+        )
+    return "no held-out screening exam was normal"
+
+
 def caught_cancers(examples: Examples) -> np.ndarray:
     """Per exam: malignant, and not known to have been missed by the radiologist."""
     missed = np.array([exam.recalled is False for exam in examples.exams])

@@ -1,7 +1,7 @@
 """A cohort: exams with their images and labels, from a table or from the node's store."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -11,6 +11,7 @@ from fourview.clinical.record import ClinicalRecord
 from fourview.imaging.anatomy import Side, View
 
 TEST_SHARE = 0.2
+GROUPS = ("race", "menopause", "family_history")
 
 
 class Outcome(StrEnum):
@@ -55,7 +56,7 @@ class Exam:
     age: float | None = None
     sex: str = ""
     groups: dict[str, str] = field(default_factory=dict)
-    """`race`, `menopause` and `family_history`, for the report alone."""
+    """Those of `GROUPS` that are known, for the report alone."""
     outside_scores: dict[str, float] = field(default_factory=dict)
 
 
@@ -74,6 +75,10 @@ class Cohort:
     split_given: bool = True
     synthetic: bool = False
     """It holds phantoms."""
+    outside_scores: tuple[str, ...] = ()
+    """The names of other models' scores, which exams may carry."""
+    ignored_columns: Mapping[str, str] = field(default_factory=dict)
+    """Columns of the clinical table that are no features, with why."""
 
 
 def stable_fraction(patient: str, purpose: str = "") -> float:

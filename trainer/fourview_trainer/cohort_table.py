@@ -24,6 +24,7 @@ from fourview.model.triage import TriageSettings
 from fourview.tables import Table, column_name, read_table
 from fourview.workers import Workers, cores
 from fourview_trainer.cohort import (
+    GROUPS,
     Breast,
     Cohort,
     Exam,
@@ -49,7 +50,7 @@ _SPLITS = {split.value: split for split in Split} | {
     "testing": Split.TEST,
 }
 _DENSITIES = {name: i for i, letter in enumerate(DENSITIES) for name in (letter, str(i + 1))}
-_GROUPS = ("race", "menopause", "family_history")
+_YEARS = ("age", "years_to_cancer", "years_followed")
 _CHUNK_ROWS = 1000
 _SCREENING = TriageSettings()
 
@@ -85,7 +86,15 @@ def read_cohort(
     if records and exams and all(record_of(exam).gap for exam in exams):
         raise PermanentError(f"no row of {clinical} matches a patient of {path}; compare their IDs")
     makers = {header.device.maker for headers in studies.values() for header in headers.values()}
-    return Cohort(exams, excluded, record_of, any(rows.cells["split"]), PHANTOM_MAKER in makers)
+    return Cohort(
+        exams,
+        excluded,
+        record_of,
+        split_given=any(rows.cells["split"]),
+        synthetic=PHANTOM_MAKER in makers,
+        outside_scores=tuple(rows.outside_scores),
+        ignored_columns=records.ignored if records else {},
+    )
 
 
 class _Rows:
@@ -102,14 +111,10 @@ class _Rows:
         self.cells: dict[str, list[Any]] = {
             **{
                 name: [text or None for text in table.texts(name)]
-                for name in ("patient", "study", "view", "device", *_GROUPS)
+                for name in ("patient", "study", "view", "device", *GROUPS)
             },
-            **{
-                name: [
-                    None if math.isnan(value) else value for value in table.numbers(name).tolist()
-                ]
-                for name in ("age", "years_to_cancer", "years_followed", *outside_scores)
-            },
+            **{name: _numbers(table, name) for name in _YEARS},
+            **{f"outside {name}": _numbers(table, name) for name in outside_scores},
             **{name: table.flags(name) for name in ("recalled", "diagnostic")},
             "date": table.dates("date"),
             "side": table.sides("side"),
@@ -117,7 +122,7 @@ class _Rows:
             "density": table.choices("density", _DENSITIES),
             "split": table.choices("split", _SPLITS),
         }
-        for name in ("age", "years_to_cancer", "years_followed"):
+        for name in _YEARS:
             for row, value in enumerate(self.cells[name]):
                 if value is not None and not 0 <= value < 130:
                     raise table.error(row, f"{name} is {value:g}; it must be in years, from 0")
@@ -134,7 +139,7 @@ class _Rows:
             return list(chain.from_iterable(chunk.result() for chunk in chunks))
 
     def splits(self, studies: dict[tuple[str, str], dict[int, Header]]) -> dict[str, Split]:
-        rows = defaultdict(list)
+        rows: dict[str, list[int]] = defaultdict(list)
         for (patient, _), headers in studies.items():
             rows[patient] += headers
         return {
@@ -154,6 +159,8 @@ class _Rows:
             Excluded(str(self.files[first_row[each.sop_uid]]), each.reason)
             for each in selection.skipped
         ]
+        # A diagnosis in one breast shows that the other was followed until then.
+        followed = self.known("years_followed", rows) + self.known("years_to_cancer", rows)
         breasts = []
         for side in Side:
             own = [row for row in rows if (view := headers[row].view) and view.side == side]
@@ -171,7 +178,7 @@ class _Rows:
                         outcome=self.one("outcome", own, "breast"),
                         density=max(self.known("density", own), default=None),
                         years_to_cancer=self.one("years_to_cancer", own, "breast"),
-                        years_followed=max(self.known("years_followed", rows), default=None),
+                        years_followed=max(followed, default=None),
                     )
                 )
         lead = selection.lead
@@ -188,11 +195,11 @@ class _Rows:
             device=next(iter(self.known("device", rows)), lead.device.name),
             age=next(iter(self.known("age", rows)), lead.age_years),
             sex=lead.patient.sex,
-            groups={name: text.casefold() for name in _GROUPS for text in self.known(name, rows)},
+            groups={name: text.casefold() for name in GROUPS for text in self.known(name, rows)},
             outside_scores={
                 name: max(scores)
                 for name in self.outside_scores
-                if (scores := self.known(name, rows))
+                if (scores := self.known(f"outside {name}", rows))
             },
         )
         return exam, excluded
@@ -211,6 +218,10 @@ class _Rows:
                     f"the same {owner}; a {owner} can have only one {name}",
                 )
         return self.cells[name][filled[0]] if filled else None
+
+
+def _numbers(table: Table, name: str) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in table.numbers(name).tolist()]
 
 
 def _read_headers(rows: list[tuple[Any, ...]]) -> list[Header | str]:

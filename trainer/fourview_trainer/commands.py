@@ -1,12 +1,15 @@
 """The trainer's commands. Each imports its work when it is called, so `--help` is quick."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fourview_trainer.loop import commands as loop
+from fourview_trainer.options import Allow, Drop, Epochs, Prevalence, Size, height_and_width
+
 app = typer.Typer()
+app.add_typer(loop.app)
 
 CohortFile = Annotated[
     Path, typer.Argument(exists=True, dir_okay=False, help="A CSV or xlsx table, one row an image.")
@@ -22,59 +25,33 @@ Compare = Annotated[
 ]
 
 
-def _height_and_width(size: str | None) -> dict[str, int]:
-    if size is None:
-        return {}
-    found = re.fullmatch(r"(\d+)\s*x\s*(\d+)", size.strip().lower())
-    if not found or not all(32 <= int(side) <= 8192 for side in found.groups()):
-        raise typer.BadParameter("write it as 1536x768, each from 32 to 8192", param_hint="--size")
-    return {"height": int(found[1]), "width": int(found[2])}
-
-
-def _a_share(value: float | None) -> float | None:
-    if value is not None and not 0 < value < 1:
-        raise typer.BadParameter("it must lie between 0 and 1, such as 0.007")
-    return value
-
-
 @app.command()
 def train(
     cohort: CohortFile,
     out: Annotated[Path, typer.Option(help="The bundle's folder.")],
     recipe: Annotated[str, typer.Option(help="default, ibm, mit, or a TOML file.")] = "default",
     clinical: ClinicalFile = None,
-    size: Annotated[str | None, typer.Option(metavar="HxW", help="What the networks see.")] = None,
-    epochs: Annotated[int | None, typer.Option(min=1, help="Instead of the recipe's.")] = None,
+    size: Size = None,
+    epochs: Epochs = None,
     init: Annotated[
         str | None, typer.Option(help="imagenet, random, a .safetensors file, or a bundle.")
     ] = None,
-    prevalence: Annotated[
-        float | None,
-        typer.Option(callback=_a_share, help="The share of malignant exams to assume."),
-    ] = None,
-    drop: Annotated[list[str] | None, typer.Option(help="A feature to leave out.")] = None,
-    allow: Annotated[list[str] | None, typer.Option(help="A suspect feature to keep.")] = None,
+    prevalence: Prevalence = None,
+    drop: Drop = None,
+    allow: Allow = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Instead of the recipe's.")] = None,
     cache: CacheFolder = None,
     compare: Compare = None,
     test: Annotated[bool, typer.Option(help="Evaluate on the test split at the end.")] = True,
 ) -> None:
     """Train and calibrate a bundle, and evaluate it on the test split."""
-    framing = _height_and_width(size)
+    framing = height_and_width(size)
 
-    from fourview.tables import column_name
     from fourview_trainer.cohort_table import read_cohort
     from fourview_trainer.recipe import read_recipe
 
-    chosen = read_recipe(recipe)
-    chosen = chosen.changed(
-        framing=framing,
-        training={"epochs": epochs, "init": init, "seed": seed},
-        features={
-            "drop": [*chosen.features.drop, *map(column_name, drop or ())],
-            "allow": [*chosen.features.allow, *map(column_name, allow or ())],
-        },
-    )
+    training = {"epochs": epochs, "init": init, "seed": seed}
+    chosen = read_recipe(recipe).overridden(framing, training, drop=drop or (), allow=allow or ())
     exams = read_cohort(cohort, clinical, compare or ())
 
     from fourview_trainer.runs import train_and_test
@@ -82,3 +59,25 @@ def train(
 
     run = Run(out.resolve(), Path(recipe).stem, prevalence, cache)
     train_and_test(exams, chosen, run, fit_size=size is None, test=test)
+
+
+@app.command()
+def evaluate(
+    bundle: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="A bundle's folder.")
+    ],
+    cohort: CohortFile,
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder for the report.")],
+    clinical: ClinicalFile = None,
+    compare: Compare = None,
+    cache: CacheFolder = None,
+) -> None:
+    """Judge a bundle on a cohort's test split, or on all of a cohort without one."""
+    from fourview.model.bundle import Bundle
+    from fourview_trainer.cohort_table import read_cohort
+
+    opened, exams = Bundle.open(bundle), read_cohort(cohort, clinical, compare or ())
+
+    from fourview_trainer.runs import evaluate_bundle
+
+    evaluate_bundle(opened, exams, out, cache)

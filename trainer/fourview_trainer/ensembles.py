@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from fourview.errors import PermanentError
+from fourview.imaging.framing import Framing
 from fourview.model.architecture import BREAST_TASKS, HeadSpec, Task
 from fourview.model.ensemble import Ensemble
 from fourview.model.manifest import Member
@@ -104,6 +105,7 @@ def _fitting(
     training = recipe.training
     torch.manual_seed(seed)
     network = start(member, schema, training.init)
+    _check_size(network, recipe.framing)
     batches = Batches(fitted, member.spec.heads, schema, network.columns, training, seed)
 
     # A checkpoint is resumed only by a run with the same settings, start, images and labels.
@@ -119,6 +121,17 @@ def _fitting(
     return Fitting(
         network, batches, training, checkpoint, None if training.choose_epoch == "last" else judge
     )
+
+
+def _check_size(network: Network, framing: Framing) -> None:
+    try:
+        with torch.no_grad():
+            network.trunk.eval()(torch.zeros(1, 1, framing.height, framing.width))
+    except (RuntimeError, AssertionError) as error:  # timm asserts a transformer's fixed size
+        raise PermanentError(
+            f"{network.member.spec.backbone} cannot take images of {framing.height} x "
+            f"{framing.width}: {str(error)[:200]}; choose another --size"
+        ) from error
 
 
 def _rating(ensemble: Ensemble, examples: Examples, criterion: str) -> float:

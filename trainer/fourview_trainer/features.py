@@ -54,7 +54,7 @@ def refuse_leaks(examples: Examples, schema: Schema, choice: FeatureChoice) -> N
     for name in set(schema.features) - set(choice.allow):
         if _READ_OR_PATHOLOGY.fullmatch(name):
             suspects[name] = "is named like a read or its pathology"
-        values = examples.clinical[np.ix_(rows, schema.indices([name]))]
+        values = examples.clinical[np.ix_(rows, np.array(schema.indices([name])))]
         for task in BREAST_TASKS:
             if (alone := _auc_alone(values, examples.labels[task][rows])) > LEAK_AUC:
                 suspects[name] = f"alone gives {task} with an AUC of {alone:.2f}"

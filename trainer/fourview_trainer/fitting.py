@@ -115,7 +115,7 @@ class Fitting:
                 images = pixels[part].to(self.device, non_blocking=True).float()
                 with torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32):
                     outputs = model(images, clinical[part].to(self.device))
-                total = sum(
+                total: Any = sum(
                     loss(head.spec, logits, target[part].to(self.device))
                     for head, logits, target in zip(
                         self.network.heads, outputs, targets, strict=True

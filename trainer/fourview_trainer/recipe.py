@@ -1,6 +1,7 @@
 """A recipe: the networks and stages of one method, as a TOML file."""
 
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,6 +12,7 @@ from fourview.imaging.framing import Framing
 from fourview.model.architecture import NetworkSpec, Task
 from fourview.model.manifest import Stage
 from fourview.settings import Settings, read_settings
+from fourview.tables import column_name
 
 _BUILT_IN = {file.stem: file for file in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
 SMALLEST_SIDE = 32
@@ -29,7 +31,7 @@ class FeatureChoice(Settings):
 class Splits(Settings):
     """Training patients are dealt into `folds`; each of the first `used` is held out in turn."""
 
-    folds: int = Field(3, ge=2)
+    folds: int = Field(default=3, ge=2)
     used: PositiveInt = 3
 
 
@@ -37,10 +39,10 @@ class Augmentation(Settings):
     """Each amount is the most in either direction; all but the rotation are shares."""
 
     rotation_degrees: NonNegativeFloat = 0
-    scale: float = Field(0, ge=0, lt=1)
-    shift: float = Field(0, ge=0, lt=1)
+    scale: float = Field(default=0, ge=0, lt=1)
+    shift: float = Field(default=0, ge=0, lt=1)
     gamma: NonNegativeFloat = 0
-    gain: float = Field(0, ge=0, lt=1)
+    gain: float = Field(default=0, ge=0, lt=1)
     upside_down: bool = False
     mirror: bool = False
 
@@ -49,7 +51,7 @@ class Training(Settings):
     epochs: PositiveInt
     most_batches: PositiveInt | None = None
     """Per epoch."""
-    batch: int = Field(24, ge=2)
+    batch: int = Field(default=24, ge=2)
     learning_rate: PositiveFloat
     head_speed: PositiveFloat = 1
     """The heads' learning rate, as a multiple of the trunk's."""
@@ -58,12 +60,12 @@ class Training(Settings):
     schedule: Literal["one-cycle", "plateau"] = "one-cycle"
     patience: PositiveInt = 10
     choose_epoch: Literal["last", "auc", "triage"] = "last"
-    record_dropout: float = Field(0.2, ge=0, le=1)
+    record_dropout: float = Field(default=0.2, ge=0, le=1)
     """How often an image is shown without its clinical record, as with the EHR down."""
     augmentation: Augmentation = Augmentation()
     init: str = "imagenet"
     """`imagenet`, `random`, a safetensors checkpoint, or a bundle."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
 
 class Boosting(Settings):
@@ -71,7 +73,7 @@ class Boosting(Settings):
     rounds: PositiveInt = 100
     choose_rounds: bool = False
     """Stop at the round, up to `rounds`, with the least cross-validated loss."""
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, Any] = Field(default_factory=dict)
     """XGBoost's."""
 
 
@@ -117,6 +119,21 @@ class Recipe(Settings):
             for name, table in tables.items()
         }
         return Recipe.model_validate(_merged(self.model_dump(), given))
+
+    def overridden(
+        self,
+        framing: dict[str, int],
+        training: dict[str, Any],
+        *,
+        drop: Iterable[str],
+        allow: Iterable[str],
+    ) -> "Recipe":
+        """With a command's options applied."""
+        features = {
+            "drop": [*self.features.drop, *map(column_name, drop)],
+            "allow": [*self.features.allow, *map(column_name, allow)],
+        }
+        return self.changed(framing=framing, training=training, features=features)
 
 
 def read_recipe(name_or_file: str) -> Recipe:

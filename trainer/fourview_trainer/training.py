@@ -18,17 +18,18 @@ from fourview.model.architecture import Task
 from fourview.model.bundle import MANIFEST, Bundle, booster_file, checksum, network_file
 from fourview.model.ensemble import Ensemble
 from fourview.model.manifest import Manifest
+from fourview.model.schema import Schema
 from fourview_trainer import distributed
-from fourview_trainer.boosting import clinical_baseline
+from fourview_trainer.boosting import CLINICAL_BASELINE, clinical_baseline
 from fourview_trainer.cache import Cache
 from fourview_trainer.calibration import calibrate, set_thresholds
 from fourview_trainer.cohort import Cohort, Excluded, Split
 from fourview_trainer.ensembles import deal_folds, fit_networks
 from fourview_trainer.examples import Examples, breast_features, gather
+from fourview_trainer.exclusions import name_exclusions
 from fourview_trainer.features import learn_schema, refuse_leaks
 from fourview_trainer.metrics import auc, confusion, linear_kappa
 from fourview_trainer.patients import SeenPatients
-from fourview_trainer.progress import say
 from fourview_trainer.recipe import Recipe
 from fourview_trainer.stacking import (
     LEAST_ROUNDING,
@@ -39,9 +40,6 @@ from fourview_trainer.stacking import (
     stack,
 )
 from fourview_trainer.starting import parent_bundle
-
-CLINICAL_BASELINE = "clinical-only"
-_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -62,9 +60,29 @@ class Run:
     def cache_folder(self) -> Path:
         return self.cache or self.work / "cache"
 
+    @property
+    def evaluation(self) -> Path:
+        return self.out.with_name(f"{self.out.name}.evaluation")
+
+
+@dataclass(frozen=True)
+class Material:
+    """A cohort made ready for one run."""
+
+    examples: Examples
+    excluded: list[Excluded]
+    schema: Schema
+    inherited: SeenPatients
+    """The patients that the starting weights have seen; all their exams are for training."""
+    demo: bool
+
 
 def train(cohort: Cohort, recipe: Recipe, run: Run) -> Bundle | None:
     """Under `torchrun`, only the first process writes the bundle and returns it."""
+    return fit(assemble(cohort, recipe, run), recipe, run)
+
+
+def assemble(cohort: Cohort, recipe: Recipe, run: Run) -> Material:
     refuse_overwriting(run.out)
     if recipe.training.batch < distributed.size():
         raise PermanentError("training.batch must be at least the number of processes")
@@ -79,6 +97,12 @@ def train(cohort: Cohort, recipe: Recipe, run: Run) -> Bundle | None:
     schema = learn_schema(zip(owners, breast_features(cohort, own), strict=True), recipe.features)
     examples, excluded = gather(cohort, Cache(run.cache_folder, recipe.framing), schema)
     name_exclusions(excluded)
+    demo = cohort.synthetic or bool(parent and parent.manifest.demo)
+    return Material(examples, excluded, schema, inherited, demo)
+
+
+def fit(material: Material, recipe: Recipe, run: Run) -> Bundle | None:
+    examples, schema, inherited = material.examples, material.schema, material.inherited
     training, dev = (
         examples.subset([exam.split == split for exam in examples.exams])
         for split in (Split.TRAIN, Split.DEV)
@@ -108,7 +132,7 @@ def train(cohort: Cohort, recipe: Recipe, run: Run) -> Bundle | None:
         id="new",
         created=datetime.now().astimezone(),
         recipe=run.recipe_name,
-        demo=cohort.synthetic or bool(parent and parent.manifest.demo),
+        demo=material.demo,
         preprocessing=PREPROCESSING_VERSION,
         framing=recipe.framing,
         features=schema,
@@ -116,7 +140,7 @@ def train(cohort: Cohort, recipe: Recipe, run: Run) -> Bundle | None:
         stage=recipe.stage,
         margins=dict(ensemble.margins),
         devices=Counter(exam.device for exam in learned if exam.device),
-        counts=_counts(examples, excluded),
+        counts=_counts(examples, material.excluded),
         **judged,
     )
     return seal(folder, manifest, inherited.including(exam.patient for exam in learned), run.out)
@@ -161,13 +185,6 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 def refuse_overwriting(out: Path) -> None:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise PermanentError(f"{out} exists already; name a new folder, or remove it first")
-
-
-def name_exclusions(excluded: Sequence[Excluded]) -> None:
-    for each in excluded[:_MOST_NAMED]:
-        say(f"Left out {each.what}: {each.reason}")
-    if len(excluded) > _MOST_NAMED:
-        say(f"Left out {len(excluded)} in all; the evaluation's excluded.csv names each")
 
 
 def _write_weights(ensemble: Ensemble, training: Examples, folder: Path) -> Path:

@@ -1,0 +1,1 @@
+"""Judges a bundle on patients that it never saw: predict, measure, render."""

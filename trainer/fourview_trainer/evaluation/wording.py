@@ -1,0 +1,23 @@
+"""How an evaluation's names and numbers are written."""
+
+_LABELS = {
+    "breast": "Per breast",
+    "exam": "Per exam",
+    "alone": "Radiologist alone",
+    "with_triage": "With triage",
+}
+
+
+def label(name: str) -> str:
+    if name.startswith("outside_"):
+        return f"{name.removeprefix('outside_').replace('_', ' ').title()} (outside)"
+    return _LABELS.get(name) or name.replace("_", " ").capitalize()
+
+
+def percent(share: float) -> str:
+    """With enough digits for a screening probability."""
+    return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{share:.1%}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

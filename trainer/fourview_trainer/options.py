@@ -1,0 +1,30 @@
+"""The options that `train` and `retrain` share."""
+
+import re
+from typing import Annotated
+
+import typer
+
+
+def _a_share(value: float | None) -> float | None:
+    if value is not None and not 0 < value < 1:
+        raise typer.BadParameter("it must lie between 0 and 1, such as 0.007")
+    return value
+
+
+Size = Annotated[str | None, typer.Option(metavar="HxW", help="What the networks see.")]
+Epochs = Annotated[int | None, typer.Option(min=1, help="Instead of the recipe's.")]
+Prevalence = Annotated[
+    float | None, typer.Option(callback=_a_share, help="The share of malignant exams to assume.")
+]
+Drop = Annotated[list[str] | None, typer.Option(help="A feature to leave out.")]
+Allow = Annotated[list[str] | None, typer.Option(help="A suspect feature to keep.")]
+
+
+def height_and_width(size: str | None) -> dict[str, int]:
+    if size is None:
+        return {}
+    found = re.fullmatch(r"(\d+)\s*x\s*(\d+)", size.strip().lower())
+    if not found or not all(32 <= int(side) <= 8192 for side in found.groups()):
+        raise typer.BadParameter("write it as 1536x768, each from 32 to 8192", param_hint="--size")
+    return {"height": int(found[1]), "width": int(found[2])}
