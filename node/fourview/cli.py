@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fourview import __version__
-from fourview.commands import offline, site
+from fourview.commands import importing, offline, site
 from fourview.errors import FourviewError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -33,7 +33,7 @@ def main() -> None:
     # pydicom's warnings about untidy values quote them, and they may be a patient's.
     warnings.filterwarnings("ignore", module="pydicom")
     plugins = [point.load() for point in entry_points(group="fourview.commands")]
-    for commands in (offline.app, site.app, *plugins):
+    for commands in (offline.app, site.app, importing.app, *plugins):
         app.add_typer(commands)
     try:
         app()

@@ -17,6 +17,7 @@ from fourview.model.triage import TriageSettings
 from fourview.network import Endpoint
 from fourview.reports.flag import FlagSettings
 from fourview.reports.formats import Format
+from fourview.service.learning import Archive, Outcomes, Retraining
 from fourview.settings import Location, Settings, read_settings
 from fourview.store.database import Database
 from fourview.store.outbox import WORKLIST, RetryPolicy
@@ -53,14 +54,14 @@ class Clinical(Settings):
 
 
 class Studies(Settings):
-    quiet_s: float = Field(600, gt=0, le=86_400)
+    quiet_s: float = Field(default=600, gt=0, le=86_400)
     """A study that lacks a view is scored this long after its last image."""
-    prior_after_days: float = Field(330, gt=0, le=100_000)
+    prior_after_days: float = Field(default=330, gt=0, le=100_000)
     """Annual screens are at least eleven months apart."""
 
 
 class Storage(Settings):
-    retention_days: float = Field(7, ge=0, le=100_000)
+    retention_days: float = Field(default=7, ge=0, le=100_000)
     least_free_mb: NonNegativeFloat = 2000
 
 
@@ -80,6 +81,9 @@ class Site(Settings):
     studies: Studies = Studies()
     delivery: RetryPolicy = RetryPolicy()
     storage: Storage = Storage()
+    archive: Archive | None = None
+    outcomes: Outcomes = Outcomes()
+    retraining: Retraining = Retraining()
 
     @model_validator(mode="after")
     def _distinct_destinations(self) -> Self:

@@ -1,6 +1,7 @@
 """What needs an administrator's eye. An alert stays until someone clears it."""
 
 import logging
+from datetime import datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -33,3 +34,11 @@ def clear(session: Session, number: int, actor: str) -> Alert:
     alert.cleared = now()
     session.add(Event(actor=actor, action=f"cleared a {alert.kind} alert", subject=alert.subject))
     return alert
+
+
+def raised_since(session: Session, kind: AlertKind, subject: str, time: datetime) -> bool:
+    """Whether or not it has been cleared."""
+    query = select(Alert.id).where(
+        Alert.kind == kind, Alert.subject == subject, Alert.raised > time
+    )
+    return session.scalar(query.limit(1)) is not None

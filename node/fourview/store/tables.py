@@ -20,6 +20,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from fourview.clinical.facts import Fact
+from fourview.clinical.findings import Finding
 from fourview.imaging.header import Header
 from fourview.model.result import Result, Triage
 from fourview.reports.formats import Reference
@@ -116,7 +117,7 @@ class Study(Base):
     record: Mapped[RecordState] = mapped_column(default=RecordState.UNASKED, index=True)
 
     inputs: Mapped[str | None]
-    """A digest of the images and features last looked at."""
+    """The model that last looked, and a digest of the images and features that it used."""
     displayed: Mapped[str | None]
     """A digest of what the last revision showed."""
     revision: Mapped[int] = mapped_column(default=0)
@@ -294,6 +295,7 @@ class AlertKind(StrEnum):
     LATE_PRIORITY = "late-priority"
     STUDY_FAILED = "study-failed"
     MODEL = "model"
+    RETRAINING = "retraining"
     DRIFT = "drift"
     """Its subject is a device, which gets no `low` until the alert is cleared."""
     SILENCE = "silence"
@@ -327,3 +329,59 @@ class Heartbeat(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     seen: Mapped[datetime]
+
+
+class Observation(Base):
+    """What one screening exam showed of its device, for the drift plots."""
+
+    __tablename__ = "observations"
+    __table_args__ = (Index(None, "device", "id"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    device: Mapped[str]
+    time: Mapped[datetime] = mapped_column(default=now)
+    values: Mapped[dict[str, float]] = mapped_column(Json(dict[str, float]))
+
+
+class StoredWatch(Base):
+    """The state of one drift test."""
+
+    __tablename__ = "watches"
+
+    device: Mapped[str] = mapped_column(primary_key=True)
+    measure: Mapped[str] = mapped_column(primary_key=True)
+    context: Mapped[str]
+    """The model or framing that the baseline was measured under."""
+    baseline: Mapped[bytes]
+    """Little-endian float32, oldest first."""
+    rise: Mapped[float]
+    fall: Mapped[float]
+
+
+class StoredFinding(Base):
+    """A read, a biopsy or a date of follow-up, from a registry or RIS export."""
+
+    __tablename__ = "findings"
+
+    patient_id: Mapped[str] = mapped_column(primary_key=True)
+    issuer: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    finding: Mapped[Finding] = mapped_column(Json(Finding))
+
+
+class Registry(Base):
+    """The newest row says up to which day every cancer is known."""
+
+    __tablename__ = "registry"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    complete_until: Mapped[date]
+
+
+class Import(Base):
+    """A study that `fourview import` has asked the PACS for."""
+
+    __tablename__ = "imports"
+
+    study_uid: Mapped[str] = mapped_column(primary_key=True)
+    pulled: Mapped[bool] = mapped_column(default=False)

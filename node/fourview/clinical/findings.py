@@ -1,0 +1,113 @@
+"""What became known after an exam: reads, biopsies and follow-up. Never a feature."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from enum import StrEnum
+
+from fourview.clinical.codes import bare_key, is_icd10, key_of, site_key
+from fourview.clinical.facts import Fact, Kind
+from fourview.imaging.anatomy import Side
+
+
+class Event(StrEnum):
+    MALIGNANT = "malignant"
+    BENIGN = "benign"
+    """A biopsy without cancer."""
+    RECALLED = "recalled"
+    CLEARED = "cleared"
+    """A read that called nobody back."""
+    DENSITY = "density"
+    SEEN = "seen"
+    """She was known to the hospital or the registry on this day."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    event: Event
+    day: date
+    side: Side | None = None
+    study: str = ""
+    """The study UID or accession number of the exam that a read or a density is about."""
+    density: int | None = None
+    """0 (A) to 3 (D)."""
+
+    @property
+    def key(self) -> str:
+        """Equal for a finding and its correction."""
+        if self.event in (Event.MALIGNANT, Event.BENIGN):
+            return f"biopsy {self.day} {self.side or ''}"
+        if self.event in (Event.RECALLED, Event.CLEARED):
+            return f"read {self.study}"
+        return f"{self.event} {self.study}"
+
+
+def read_of(birads: int) -> Event:
+    return Event.CLEARED if birads in (1, 2) else Event.RECALLED
+
+
+MEANINGS = {
+    f"{event} {side.word if side else ''}".strip(): (event, side)
+    for event in (Event.MALIGNANT, Event.BENIGN)
+    for side in (*Side, None)
+} | {event.value: (event, None) for event in (Event.RECALLED, Event.CLEARED)}
+"""What a site's own codes can be mapped to."""
+
+_BIRADS = "loinc_72018_2"
+_CATEGORIES = {
+    **{"397138000": 0, "397140005": 1, "397141009": 2},
+    **{"397143007": 3, "397144001": 4, "397145000": 5},
+}
+_SIDES = {
+    **dict.fromkeys(("7771000", "80248007", "L", "LEFT"), Side.LEFT),
+    **dict.fromkeys(("24028007", "73056007", "R", "RIGHT"), Side.RIGHT),
+}
+# ICD-10-CM ends these codes in 1 for the right breast and 2 for the left.
+_ICD10 = {
+    Event.MALIGNANT: re.compile(r"icd10_(?:c50(?:_\d\d(\d)|_\d{1,2})?|d05(?:_\d(\d)?)?)"),
+    Event.BENIGN: re.compile(r"icd10_d24(?:_(\d))?"),
+}
+
+
+def findings_in(facts: Iterable[Fact], codes: Mapping[str, str]) -> Iterator[Finding]:
+    """The reads and pathology among a woman's facts. `codes` maps a site's own to `MEANINGS`."""
+    facts = list(facts)
+    site = {site_key(spelling): MEANINGS[meaning] for spelling, meaning in codes.items()}
+    sides: dict[str, set[Side]] = {}
+    for fact in facts:
+        if fact.accession and (side := _SIDES.get(str(fact.value).upper())):
+            sides.setdefault(fact.accession, set()).add(side)
+    for fact in facts:
+        if meaning := _meaning(fact, site):
+            event, side = meaning
+            if event in (Event.RECALLED, Event.CLEARED):
+                yield Finding(event, fact.recorded.date(), study=fact.accession)
+            else:  # A report that names one side, in any observation, is about that side.
+                named = sides.get(fact.accession, set())
+                yield Finding(
+                    event, fact.recorded.date(), side or (min(named) if len(named) == 1 else None)
+                )
+
+
+def _meaning(
+    fact: Fact, site: Mapping[str, tuple[Event, Side | None]]
+) -> tuple[Event, Side | None] | None:
+    key = key_of(fact.system or ("I10" if is_icd10(fact.code) else ""), fact.code)
+    answer = str(fact.value).removesuffix(".0") if fact.value is not None else ""
+    stated = fact.kind is Kind.DIAGNOSIS or fact.value is None
+    spellings = (key, bare_key(fact.code)) if stated else (bare_key(answer),)
+    if mapped := next(filter(None, map(site.get, spellings)), None):
+        return mapped
+    if answer in _CATEGORIES:
+        return read_of(_CATEGORIES[answer]), None
+    if key == _BIRADS and (digit := re.fullmatch(r"(?:BI-?RADS ?)?([0-6])[ABC]?", answer.upper())):
+        return read_of(int(digit[1])), None
+    if not stated:  # Only a result states a diagnosis by its value; an intake answer may be kin's.
+        key = key_of("I10", answer) if fact.kind is Kind.OBSERVATION and is_icd10(answer) else ""
+    for event, pattern in _ICD10.items():
+        if found := pattern.fullmatch(key):
+            return event, {"1": Side.RIGHT, "2": Side.LEFT}.get(
+                "".join(filter(None, found.groups()))
+            )
+    return None

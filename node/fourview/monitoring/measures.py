@@ -1,0 +1,43 @@
+"""What is watched for each device."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from fourview.model.result import Result, Triage
+
+PRIORITY_RATE = "priority rate"
+OF_THE_MODEL = ("score", PRIORITY_RATE, "missing clinical data")
+"""These start a new baseline with each model; the others belong to the images."""
+
+_AIR = 5  # of 255
+
+
+def image_measures(images: Sequence[np.ndarray]) -> dict[str, float]:
+    """Of an exam's prepared images, on a scale from 0 to 1.
+
+    Women differ most in how much dense tissue they have, so a device's change shows best in the
+    fat and in the densest tissue, which are taken apart from the mean.
+    """
+    rows = []
+    for image in images:
+        sample = image[:: max(1, len(image) // 192), :: max(1, len(image) // 192)]
+        tissue = sample > sample.min() + _AIR
+        if tissue.any():
+            values, grain = sample[tissue], cv2.absdiff(sample, cv2.blur(sample, (3, 3)))[tissue]
+            rows.append(
+                [values.mean(), *np.percentile(values, [20, 98]), values.std(), grain.mean()]
+            )
+    names = "brightness", "fat brightness", "peak brightness", "contrast", "grain"
+    return dict(zip(names, (np.mean(rows, axis=0) / 255).tolist(), strict=True)) if rows else {}
+
+
+def result_measures(result: Result) -> dict[str, float]:
+    assert result.malignancy is not None
+    values = (
+        result.malignancy,
+        float(result.triage == Triage.PRIORITY),
+        len(result.clinical_missing),
+    )
+    return dict(zip(OF_THE_MODEL, map(float, values), strict=True))

@@ -1,0 +1,51 @@
+"""A test for a lasting shift in one measure, made to be looked at after every exam.
+
+Each value is ranked among the device's earlier ones. While nothing changes, those ranks are
+uniform and independent whatever the measure's distribution, so there is no model to get wrong
+and no baseline error. Two CUSUMs bet on the ranks, one on a rise and one on a fall.
+"""
+
+import math
+from dataclasses import dataclass, field
+from statistics import NormalDist
+
+import numpy as np
+
+BASELINE_EXAMS = 2000
+"""The baseline grows to this size, and is then frozen so that a slow drift cannot hide in it."""
+ALARM_LOG_ODDS = 15.5
+"""A CUSUM of log likelihood ratios reaches h falsely at most once in e^h looks: 5 million."""
+_SHIFT_SD = 0.5
+_RARE = 0.05
+_RARE_RISEN, _RARE_FALLEN = 0.125, 0.015
+
+
+@dataclass(frozen=True)
+class Watch:
+    baseline: np.ndarray = field(default_factory=lambda: np.empty(0, "<f4"))
+    rise: float = 0
+    fall: float = 0
+
+    @property
+    def shift(self) -> str | None:
+        """`risen` or `fallen`, once the evidence is enough."""
+        if max(self.rise, self.fall) < ALARM_LOG_ODDS:
+            return None
+        return "risen" if self.rise > self.fall else "fallen"
+
+    def after(self, value: float, chance: float, *, rare: bool = False) -> "Watch":
+        """`chance`, uniform from 0 to 1, breaks ties. A `rare` measure is 1 about once in 20."""
+        single = np.float32(value)
+        below, equal = (self.baseline < single).sum(), (self.baseline == single).sum()
+        rank = min(max((below + chance * (equal + 1)) / (len(self.baseline) + 1), 1e-9), 1 - 1e-9)
+        if rare:
+            rise, fall = (
+                math.log(rate / _RARE if rank > 1 - _RARE else (1 - rate) / (1 - _RARE))
+                for rate in (_RARE_RISEN, _RARE_FALLEN)
+            )
+        else:
+            score = NormalDist().inv_cdf(rank)
+            rise, fall = (sign * _SHIFT_SD * score - _SHIFT_SD**2 / 2 for sign in (1, -1))
+        growing = len(self.baseline) < BASELINE_EXAMS
+        baseline = np.append(self.baseline, single) if growing else self.baseline
+        return Watch(baseline, max(0, self.rise + rise), max(0, self.fall + fall))

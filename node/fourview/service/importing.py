@@ -1,0 +1,135 @@
+"""Pulls past exams from the PACS, with their clinical records. They flag no worklist."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from sqlalchemy import select
+
+from fourview.dicom.archive import Found, find_studies, get_study, move_study
+from fourview.errors import PermanentError, RetriableError
+from fourview.service.charts import Charts
+from fourview.service.inbox import StoreInbox
+from fourview.service.learning import Archive
+from fourview.service.retention import Retention
+from fourview.service.site import Site
+from fourview.store import nodes, studies
+from fourview.store.tables import Import, RecordState, Study, StudyState, now
+from fourview.workers import Workers
+
+KEPT_MB_PER_EXAM = 2.5
+RESERVE_MB = 5000
+"""Kept free for live studies, above the level at which the node would refuse them."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    wanted: list[Found]
+    already_here: int
+    unknown_accessions: list[str]
+    room_mb: float
+
+    @property
+    def needs_mb(self) -> float:
+        return len(self.wanted) * KEPT_MB_PER_EXAM
+
+
+class Importer(ExitStack):
+    """All that is done is in the database, so a run that is cut short resumes where it stopped."""
+
+    def __init__(self, site: Site, archive: Archive) -> None:
+        super().__init__()
+        self._site, self._archive, self._spool = site, archive, site.open_spool()
+        self._database = site.open_database()
+        self.callback(self._database.close)
+        self._charts = Charts(site, self._database)
+        self.callback(self._charts.close)
+        self._retention = Retention(site, self._database, self.enter_context(Workers(1)))
+        self._inbox = StoreInbox(site, self._database, tell=lambda _: None)
+
+    def plan(self, days: Iterable[date], accessions: Iterable[str]) -> Plan:
+        """Ask a day at a time, since a PACS may cut a long answer short without saying so."""
+        found, unknown, calling = [], [], self._site.dicom.ae_title
+        for day in days:
+            found += find_studies(self._archive, calling_ae=calling, day=day)
+        for accession in accessions:
+            matches = find_studies(self._archive, calling_ae=calling, accession=accession)
+            found += matches
+            unknown += [] if matches else [accession]
+        distinct = {each.study_uid: each for each in found}
+        wanted = [each for each in distinct.values() if not self._is_done(each.study_uid)]
+        return Plan(wanted, len(distinct) - len(wanted), unknown, self._room_mb())
+
+    def pull(self, uid: str) -> None:
+        """Fetch one study, wait for its record, and free its originals."""
+        self._yield_to_live_studies()
+        if self._room_mb() < KEPT_MB_PER_EXAM:
+            raise PermanentError(
+                "the disk is down to the space kept for live studies; free some, and run this again"
+            )
+        with self._database.write() as session:
+            row = session.merge(Import(study_uid=uid))
+        if not row.pulled:
+            self._retrieve(uid)
+        with self._database.write() as session:
+            session.get_one(Import, uid).pulled = True
+            study = session.get(Study, uid, with_for_update=True)
+            if study and study.imported and study.claimed_by is None:
+                study.state = StudyState.PRIOR
+                studies.release(study)
+        if study is None:
+            return  # It held no mammogram.
+        answered = self._charts.expect(study.lead).result()
+        self._retention.step(Study.uid == uid)
+        if not answered:
+            raise RetriableError("the EHR did not answer; the images are in")
+
+    def _retrieve(self, uid: str) -> None:
+        site, archive = self._site, self._archive
+        title = site.dicom.ae_title
+        if archive.retrieve == "get":
+            issuer = next(
+                (s.issuer for s in site.dicom.allow if s.ae_title == archive.ae_title), ""
+            )
+            get_study(
+                archive,
+                uid,
+                self._inbox,
+                calling_ae=title,
+                incoming=self._spool.incoming,
+                issuer=issuer or site.dicom.issuer,
+                max_object_mb=site.dicom.max_object_mb,
+            )
+            return
+        with self._database.read() as session:
+            if session.scalar(nodes.alive().limit(1)) is None:
+                raise PermanentError(
+                    "C-MOVE sends to the node, which is not running; start `fourview serve`"
+                )
+        move_study(archive, uid, calling_ae=title, destination_ae=title)
+
+    def _is_done(self, uid: str) -> bool:
+        with self._database.read() as session:
+            study, asked = session.get(Study, uid), session.get(Import, uid)
+        if study is None:
+            return asked is not None and asked.pulled
+        has_record = study.record == RecordState.FETCHED or self._site.ehr is None
+        return not study.prior or (asked is not None and asked.pulled and has_record)
+
+    def _room_mb(self) -> float:
+        floor = self._site.storage.least_free_mb
+        return self._spool.free_mb() - floor - min(RESERVE_MB, 2.5 * floor)
+
+    def _yield_to_live_studies(self) -> None:
+        waiting = select(Study.uid).where(Study.due <= now(), ~Study.prior, nodes.alive().exists())
+        while True:
+            with self._database.read() as session:
+                if session.scalar(waiting.limit(1)) is None:
+                    return
+            time.sleep(0.2)
+
+
+def days_between(first: date, last: date) -> Iterator[date]:
+    return (first + timedelta(days=offset) for offset in range((last - first).days + 1))

@@ -1,0 +1,61 @@
+"""The tables of `site.toml` by which a site learns from its own archive."""
+
+from typing import Annotated, Literal
+
+from apscheduler.triggers.cron import CronTrigger
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+
+from fourview.clinical.findings import MEANINGS
+from fourview.dicom.settings import Peer
+from fourview.settings import Settings
+
+
+class Archive(Peer):
+    """The PACS that `fourview import` pulls from."""
+
+    retrieve: Literal["get", "move"] = "get"
+
+
+def _known_meaning(meaning: str) -> str:
+    if meaning not in MEANINGS:
+        raise ValueError(f"expected one of {', '.join(MEANINGS)}")
+    return meaning
+
+
+class Outcomes(Settings):
+    follow_up_months: int = Field(24, ge=12, le=120)
+    """A breast is normal only after this long without cancer."""
+    codes: dict[str, Annotated[str, AfterValidator(_known_meaning)]] = Field(default_factory=dict)
+
+
+class Margins(Settings):
+    """By how much a candidate may be worse than the active model, and still pass."""
+
+    auc: PositiveFloat = 0.03
+    calibration: PositiveFloat = 0.25
+    """In the absolute logarithm of expected over observed cancers."""
+    missed_cancers: PositiveFloat = 0.05
+    """In the share of cancers called `low`."""
+    subgroup_auc: PositiveFloat = 0.05
+    least_auc: float = Field(0.65, ge=0.5, lt=1)
+    """What any model must reach, the first included."""
+    least_cancers: PositiveInt = 20
+
+
+def _cron(schedule: str) -> str:
+    weekdays = schedule.split()[-1:]
+    if any(character.isdigit() for field in weekdays for character in field):
+        raise ValueError("write five fields, with the weekday as a name or *, such as 0 2 * * sat")
+    CronTrigger.from_crontab(schedule)
+    return schedule
+
+
+class Retraining(Settings):
+    recipe: str = "default"
+    init: str | None = None
+    """Starting weights, as for `fourview train --init`, or `active` for the active model's."""
+    schedule: Annotated[str, AfterValidator(_cron)] | None = None
+    """As in a crontab, on the site's clock."""
+    drop: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    margins: Margins = Margins()

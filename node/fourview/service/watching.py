@@ -1,0 +1,65 @@
+"""Feeds the drift tests, and notices senders that have gone quiet."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from sqlalchemy import select
+
+from fourview.clinical.record import ClinicalRecord
+from fourview.model.result import Status
+from fourview.monitoring.measures import image_measures, result_measures
+from fourview.monitoring.silence import LEAST_MISSED, LOOK_BACK, missed_arrivals
+from fourview.service.site import Site
+from fourview.store import alerts, drift
+from fourview.store.database import Database
+from fourview.store.studies import Claim
+from fourview.store.tables import AlertKind, Image, SeenMessage, Study, now
+
+if TYPE_CHECKING:
+    from fourview.model.scorer import Reading
+
+FEED = "the HL7 feed"
+
+
+class Watching:
+    def __init__(self, site: Site, database: Database) -> None:
+        self._site, self._database = site, database
+
+    def observe(self, claim: Claim, reading: "Reading", record: ClinicalRecord) -> None:
+        """Only whole screening exams count: a run of diagnostic ones is no change in a device."""
+        result, lead = reading.result, reading.selection.lead
+        diagnostic = record.features.get("diagnostic") or self._site.triage.shows_diagnostic(lead)
+        if result.status != Status.SCORED or diagnostic or not lead.device.name:
+            return
+        images = [reading.embeddings[h.sop_uid].prepared.pixels for h in reading.selection.images]
+        values = {name: (str(images[0].shape), v) for name, v in image_measures(images).items()}
+        values |= {name: (result.model, v) for name, v in result_measures(result).items()}
+        with self._database.write() as session:
+            drift.observe(session, lead.device, result.study_uid, values)
+
+    def listen_for_silence(self) -> None:
+        """An alarm for silence clears itself when its source is heard again."""
+        arrivals: dict[str, list[datetime]] = defaultdict(list)
+        with self._database.read() as session:
+            live = Study.received > now() - LOOK_BACK, ~Study.prior
+            studies = select(Image.sender, Study.received).join(Study).where(*live).distinct()
+            for sender, received in session.execute(studies.order_by(Study.received)):
+                arrivals[sender].append(received)
+            if self._site.hl7:
+                messages = select(SeenMessage.received).order_by(SeenMessage.received)
+                arrivals[FEED] = list(session.scalars(messages))
+        with self._database.write() as session:
+            raised = {
+                a.subject: a for a in alerts.open_alerts(session) if a.kind == AlertKind.SILENCE
+            }
+            for source, times in arrivals.items():
+                if source in raised and times and times[-1] > raised[source].raised:
+                    alerts.clear(session, raised[source].id, source)
+                elif (
+                    missed := missed_arrivals(times, now())
+                ) >= LEAST_MISSED and not alerts.raised_since(
+                    session, AlertKind.SILENCE, source, times[-1]
+                ):
+                    message = f"{source} has gone quiet: {missed} arrivals are usual in this time"
+                    alerts.raise_alert(session, AlertKind.SILENCE, source, message)

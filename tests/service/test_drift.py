@@ -1,0 +1,102 @@
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from sqlalchemy import select
+
+from fourview.dicom.settings import ListenerSettings
+from fourview.hl7.listener import FeedSettings
+from fourview.imaging.header import Device
+from fourview.service.site import Site
+from fourview.service.watching import FEED, Watching
+from fourview.store import alerts, drift
+from fourview.store.tables import AlertKind, Observation, SeenMessage, now
+from tests.support.machine import eventually
+from tests.support.node import Hospital, recent_phantom
+
+UNIT, OTHER = Device("Maker", "Unit", "1.0"), Device("Maker", "Other unit", "1.0")
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(data_dir=tmp_path, dicom=ListenerSettings(), hl7=FeedSettings(port=2575))
+
+
+@pytest.fixture
+def session(site):
+    with site.open_database().write() as session:
+        yield session
+
+
+def show(session, device, mean, count, context="model 1"):
+    for number, value in enumerate(np.random.default_rng(count).normal(mean, 1, count)):
+        drift.observe(session, device, f"{mean}.{number}", {"score": (context, value)})
+    return alerts.subjects(session, AlertKind.DRIFT)
+
+
+def test_a_shift_holds_only_its_device_until_cleared_and_then_is_the_new_normal(session):
+    assert show(session, UNIT, 0, 120) == show(session, OTHER, 3, 60) == set()
+    assert show(session, UNIT, 3, 40) == {UNIT.name}
+    assert {chart.device: chart.alarm for chart in drift.charts(session)} == {
+        UNIT.name: True,
+        OTHER.name: False,
+    }
+    (alert,) = alerts.open_alerts(session)
+    assert "score has risen" in alert.message
+    alerts.clear(session, alert.id, "admin")
+    assert show(session, UNIT, 3, 100) == set()
+    assert show(session, UNIT, 0, 50) == {UNIT.name}
+
+
+def test_a_new_model_is_no_drift(session):
+    assert show(session, UNIT, 0, 120) == show(session, UNIT, 3, 60, "model 2") == set()
+
+
+def test_a_software_upgrade_is_an_alarm_at_once(session):
+    show(session, UNIT, 0, 3)
+    upgraded = Device("Maker", "Unit", "2.0")
+    assert show(session, upgraded, 0, 1) == {upgraded.name}
+
+
+def test_a_quiet_feed_raises_one_alarm_which_clears_when_it_is_heard(site):
+    database = site.open_database()
+    watching = Watching(site, database)
+    with database.write() as session:
+        times = (now() - timedelta(hours=9, minutes=20 * step) for step in range(1100))
+        session.add_all(SeenMessage(key=str(time), received=time) for time in times)
+    for _ in range(2):
+        watching.listen_for_silence()
+    with database.write() as session:
+        assert [alert.subject for alert in alerts.open_alerts(session)] == [FEED]
+        session.add(SeenMessage(key="new"))
+    watching.listen_for_silence()
+    with database.read() as session:
+        assert alerts.open_alerts(session) == []
+
+
+def test_a_node_watches_its_exams_and_an_alarm_stops_low(tmp_path, bundle):
+    with Hospital(tmp_path, bundle) as hospital:
+
+        def triage(seed):
+            phantom = recent_phantom(seed, outcome="normal")
+            hospital.examine(phantom)
+            return eventually(lambda: hospital.flags(phantom.study_uid))[0].triage
+
+        def observed():
+            with hospital.node.database.read() as session:
+                return session.scalar(select(Observation))
+
+        low = next(seed for seed in range(30) if triage(seed) == "low")
+        device = eventually(observed).device
+        assert {"brightness", "score"} < set(observed().values)
+        with hospital.node.database.write() as session:
+            alerts.raise_alert(session, AlertKind.DRIFT, device, "brightness has risen")
+        again = recent_phantom(low, outcome="normal")
+        for image in again.images.values():
+            image.StudyInstanceUID = "1.2.3"
+            image.SOPInstanceUID = image.file_meta.MediaStorageSOPInstanceUID = (
+                f"1.2.3.{image.InstanceNumber}"
+            )
+        hospital.examine(again)
+        (flag,) = eventually(lambda: hospital.flags("1.2.3"))
+        assert flag.triage == "routine" and "drift alarm" in str(flag.message)

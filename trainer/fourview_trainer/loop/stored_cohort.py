@@ -1,0 +1,142 @@
+"""The cohort that a site's own store holds."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from fourview.clinical.findings import Event, Finding, findings_in
+from fourview.clinical.record import ClinicalRecord
+from fourview.imaging.anatomy import Side
+from fourview.imaging.views import Selection, choose_views
+from fourview.service.charts import join
+from fourview.service.site import Site
+from fourview.store import records, tables
+from fourview_trainer.cohort import Breast, Cohort, Exam, Excluded, Image, split_by_hash
+from fourview_trainer.loop.labels import Rules, with_sides
+from fourview_trainer.loop.women import Key, Visit, Women
+from fourview_trainer.patients import SeenPatients
+from fourview_trainer.phantom_dicom import PHANTOM_MAKER
+from fourview_trainer.progress import progress
+
+_READS = {Event.RECALLED: True, Event.CLEARED: False}
+
+
+@dataclass(frozen=True)
+class StoredCohort:
+    cohort: Cohort
+    former_ids: dict[str, set[str]]
+    """For a woman whose records were merged, every patient ID that she has had."""
+
+    def unseen_by(self, seen: SeenPatients, exams: Sequence[Exam]) -> list[Exam]:
+        return [
+            exam
+            for exam in exams
+            if not any(name in seen for name in self.former_ids.get(exam.patient, {exam.patient}))
+        ]
+
+
+def stored_cohort(session: Session, site: Site, complete_until: date) -> StoredCohort:
+    rules, women = Rules(complete_until, site.outcomes.follow_up_months), Women(session)
+    loaded: dict[Key, list[Finding]] = defaultdict(list)
+    stored = tables.StoredFinding
+    for patient_id, issuer, finding in session.execute(
+        select(stored.patient_id, stored.issuer, stored.finding)
+    ):
+        loaded[patient_id, issuer].append(finding)
+
+    spool, exams, excluded, makers = site.open_spool(), [], [], set()
+    known: dict[str, ClinicalRecord] = {}
+    with progress("Building the cohort", len(women.visits)) as advance:
+        for woman, visits in sorted(women.visits.items()):
+            chart = records.chart(session, *woman)
+            findings = with_sides(
+                [
+                    *findings_in(chart.facts if chart else (), site.outcomes.codes),
+                    *(
+                        finding
+                        for key in sorted(women.aliases[woman])
+                        for finding in loaded.get(key, ())
+                    ),
+                    *(Finding(Event.SEEN, visit.day) for visit in visits),
+                ]
+            )
+            for visit in sorted(visits):
+                if objection := rules.objection(visit.day, findings):
+                    excluded.append(Excluded(visit.uid, objection))
+                    continue
+                selection, files = _views(session, visit.uid)
+                images = [
+                    Image(spool.path(files[h.sop_uid]), h.view) for h in selection.images if h.view
+                ]
+                breasts = tuple(_breasts(images, visit, findings, rules))
+                if selection.refusal or not any(
+                    b.outcome or b.years_followed or b.density is not None for b in breasts
+                ):
+                    excluded.append(
+                        Excluded(visit.uid, selection.refusal or "nothing is known of its outcome")
+                    )
+                    continue
+                known[visit.uid] = record = join(session, site, selection.lead).record
+                exams.append(
+                    _exam(site, woman, selection, breasts, record, _about(visit, findings))
+                )
+                makers.add(selection.lead.device.maker)
+            advance(1)
+    cohort = Cohort(
+        exams, excluded, lambda exam: known[exam.study], synthetic=PHANTOM_MAKER in makers
+    )
+    merged = {
+        woman[0]: {key[0] for key in keys} for woman, keys in women.aliases.items() if len(keys) > 1
+    }
+    return StoredCohort(cohort, merged)
+
+
+def _views(session: Session, study_uid: str) -> tuple[Selection, dict[str, str]]:
+    query = select(tables.Image.header, tables.Image.file).filter_by(study_uid=study_uid)
+    rows = session.execute(query).all()
+    lost = {header.sop_uid: "the image could not be kept" for header, file in rows if not file}
+    return choose_views((header for header, _ in rows), lost), {h.sop_uid: f for h, f in rows if f}
+
+
+def _about(visit: Visit, findings: Sequence[Finding]) -> list[Finding]:
+    return [each for each in findings if each.study and each.study in (visit.uid, visit.accession)]
+
+
+def _breasts(
+    images: list[Image], visit: Visit, findings: Sequence[Finding], rules: Rules
+) -> Iterator[Breast]:
+    density = next((f.density for f in _about(visit, findings) if f.event == Event.DENSITY), None)
+    for side in Side:
+        if own := tuple(image for image in images if image.view.side == side):
+            label = rules.label(visit.day, side, findings)
+            yield Breast(
+                side, own, label.outcome, density, label.years_to_cancer, label.years_followed
+            )
+
+
+def _exam(
+    site: Site,
+    woman: Key,
+    selection: Selection,
+    breasts: tuple[Breast, ...],
+    record: ClinicalRecord,
+    reads: list[Finding],
+) -> Exam:
+    lead, features = selection.lead, record.features
+    diagnostic = any(features.get(name) for name in ("diagnostic", "symptoms"))
+    return Exam(
+        patient=woman[0],
+        study=lead.study_uid,
+        split=split_by_hash(woman[0]),
+        breasts=breasts,
+        date=lead.acquired_in(site.timezone),
+        recalled=max((_READS[each.event] for each in reads if each.event in _READS), default=None),
+        diagnostic=diagnostic or any(map(site.triage.shows_diagnostic, selection.headers)),
+        device=lead.device.name,
+        age=lead.age_years,
+        sex=lead.patient.sex,
+    )
