@@ -16,6 +16,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
@@ -82,9 +83,19 @@ class RecordState(StrEnum):
     UNANSWERED = "unanswered"
 
 
+UNLISTED = text("listed != changes + revision")
+"""The study has changed since its worklist columns were filled."""
+
+
 class Study(Base):
     __tablename__ = "studies"
-    __table_args__ = (Index(None, "patient_id", "issuer"), Index(None, "has_originals", "touched"))
+    __table_args__ = (
+        Index(None, "patient_id", "issuer"),
+        Index(None, "has_originals", "touched"),
+        # The worklist is filtered, searched and sorted within this index alone.
+        Index("ix_studies_worklist", "read", "place", "received", "triage", "search"),
+        Index("ix_studies_unlisted", "listed", sqlite_where=UNLISTED, postgresql_where=UNLISTED),
+    )
 
     uid: Mapped[str] = mapped_column(primary_key=True)
     state: Mapped[StudyState] = mapped_column(default=StudyState.RECEIVING, index=True)
@@ -127,6 +138,14 @@ class Study(Base):
     needs_flag: Mapped[bool] = mapped_column(default=False)
     triage: Mapped[Triage | None]
     malignancy: Mapped[float | None]
+
+    # For the worklist page; `worklist.catch_up` fills them.
+    listed: Mapped[int] = mapped_column(default=-1)
+    read: Mapped[bool | None]
+    marked_read: Mapped[int | None]
+    """The revision that someone marked as read on the page."""
+    place: Mapped[float | None]
+    search: Mapped[str | None]
 
 
 class Image(Base):

@@ -168,7 +168,23 @@ def upgrade() -> None:
             nullable=True,
         ),
         sa.Column("malignancy", sa.Double(), nullable=True),
+        sa.Column("listed", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("read", sa.Boolean(), nullable=True),
+        sa.Column("marked_read", sa.BigInteger().with_variant(sa.Integer(), "sqlite")),
+        sa.Column("place", sa.Double(), nullable=True),
+        sa.Column("search", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("uid", name=op.f("pk_studies")),
+    )
+    op.create_index(
+        "ix_studies_worklist", "studies", ["read", "place", "received", "triage", "search"]
+    )
+    unlisted = sa.text("listed != changes + revision")
+    op.create_index(
+        "ix_studies_unlisted",
+        "studies",
+        ["listed"],
+        sqlite_where=unlisted,
+        postgresql_where=unlisted,
     )
     with op.batch_alter_table("studies", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_studies_accession"), ["accession"], unique=False)
