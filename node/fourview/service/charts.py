@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from sqlalchemy import select, update
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fourview.clinical.facts import Fact
@@ -90,6 +90,8 @@ class Charts:
         answered = answered or self.expect(study.lead).result()
         with self._database.read() as session:
             lock(session, records.RECORDS_LOCK, shared=True)
+            if not answered:  # Another query may have fared better.
+                answered = session.get_one(Study, study.uid).record == RecordState.FETCHED
             return join(session, self._site, study.lead, answered=answered)
 
     def ask_again(self) -> None:
@@ -100,13 +102,7 @@ class Charts:
             leads = session.scalars(query.limit(500)).all()
         failures = 0
         for lead in leads:
-            answered = self.expect(lead).result()
-            with self._database.write() as session:
-                study = session.get_one(Study, lead.study_uid, with_for_update=True)
-                study.touched = now()  # One that the EHR always refuses must not head the line.
-                if answered and study.revision:
-                    studies.look_again(study)
-            if (failures := failures + (not answered)) == 3:
+            if (failures := failures + (not self.expect(lead).result())) == 3:
                 return
 
     def close(self) -> None:
@@ -129,9 +125,11 @@ class Charts:
                 live_for = timedelta(days=site.studies.prior_after_days)
                 take_update(session, found, live_for, fetched_for=study_uid)
             hers = Study.patient_id == identifier.id, Study.issuer == identifier.issuer
-            unfetched = update(Study).where(
-                Study.uid == study_uid, Study.record != RecordState.FETCHED
-            )
-            state = RecordState.FETCHED if answered else RecordState.UNANSWERED
-            session.execute(unfetched.where(*hers).values(record=state))
+            unfetched = Study.uid == study_uid, Study.record != RecordState.FETCHED
+            for study in studies.locked(session, *unfetched, *hers):
+                if study.record == RecordState.UNANSWERED:
+                    study.touched = now()  # One that the EHR always refuses must not head the line.
+                    if answered and (study.revision or study.claimed_by):
+                        studies.look_again(study)
+                study.record = RecordState.FETCHED if answered else RecordState.UNANSWERED
         return answered

@@ -37,8 +37,7 @@ class Courier:
             outcomes = [error] * len(batch)
         errors = {d: describe(e) if e else None for d, e in zip(batch, outcomes, strict=True)}
         with self._database.write() as session:
-            for delivery in sorted(batch, key=lambda each: each.study_uid):  # one order of locks
-                outbox.settle(session, delivery, errors[delivery], self._site.delivery)
+            outbox.settle(session, errors, self._site.delivery)
             if self._failing and not any(errors.values()):
                 outbox.hurry(session, self.destination)
         self._failing = all(errors.values())

@@ -2,13 +2,13 @@
 
 from datetime import timedelta
 
-from sqlalchemy import select, tuple_
+from sqlalchemy import false, or_
 from sqlalchemy.orm import Session
 
 from fourview.hl7.updates import PatientUpdate, Update
 from fourview.store import outbox, records, studies
 from fourview.store.database import Database, lock
-from fourview.store.tables import SeenMessage, Study, StudyState, now
+from fourview.store.tables import RecordState, SeenMessage, Study, StudyState, now
 
 
 def take_message(database: Database, update: Update, live_for: timedelta) -> bool:
@@ -25,21 +25,27 @@ def take_message(database: Database, update: Update, live_for: timedelta) -> boo
 def take_update(
     session: Session, update: PatientUpdate, live_for: timedelta, *, fetched_for: str = ""
 ) -> bool:
-    """Studies older than `live_for` are left as reported, and so is the one `fetched_for`."""
+    """Studies older than `live_for` are left as reported.
+
+    Nor is the study `fetched_for` reopened while it waits for this, the EHR's first answer.
+    """
     changes = records.apply(session, update)
-    owners = [(identity.patient_id, identity.issuer) for identity in changes.identities]
-    hers = select(Study).where(tuple_(Study.patient_id, Study.issuer).in_(owners))
-    live = hers.where(~Study.prior, Study.received > now() - live_for, Study.uid != fetched_for)
+    hers = [
+        (Study.patient_id == i.patient_id) & (Study.issuer == i.issuer) for i in changes.identities
+    ]
     reopened = False
-    for study in session.scalars(live.order_by(Study.uid).with_for_update()) if owners else ():
+    for study in studies.locked(session, or_(false(), *hers)):
+        waiting = study.uid == fetched_for and study.record == RecordState.UNASKED
+        if waiting or study.prior or study.received < now() - live_for:
+            continue
         orders = [o for o in changes.orders if records.is_for(o, study.accession, study.uid)]
         if any(order.signed for order in orders):
             outbox.supersede_flags(session, study)
-        elif any(order.priority in ("S", "A") for order in orders):
-            # A flag that is still waiting was written for the old priority, and might lower this.
+        elif update.retired or any(order.priority in ("S", "A") for order in orders):
+            # A flag that is still waiting would name a retired ID, or might lower this priority.
             study.needs_flag |= outbox.supersede_flags(session, study) > 0
         affected = study.acquired is not None and changes.since.date() <= study.acquired.date()
-        if (affected or orders) and study.state != StudyState.COLLECTED:
+        if (affected or orders or study.needs_flag) and study.state != StudyState.COLLECTED:
             studies.look_again(study)
             reopened = True
     return reopened

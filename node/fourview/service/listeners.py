@@ -39,6 +39,7 @@ class ListenerProcess:
     def __init__(self, kind: Kind, site: Site, tell: Tell) -> None:
         self.kind, self._site, self._tell = kind, site, tell
         self._stopped = False
+        self._changing = threading.Lock()
         self._launch()
 
     @property
@@ -56,13 +57,16 @@ class ListenerProcess:
         threading.Thread(target=self._relay, args=(self._connection,), daemon=True).start()
 
     def restart(self) -> None:
-        log.error("the %s listener died, and is started again", self.kind)
-        self._launch()
-        self.wait_until_listening()
+        with self._changing:
+            if not self._stopped:
+                log.error("the %s listener died, and is started again", self.kind)
+                self._launch()
+                self.wait_until_listening()
 
     def stop(self) -> None:
         """Let what is being received finish."""
-        self._stopped = True
+        with self._changing:
+            self._stopped = True
         with suppress(OSError):
             self._connection.send("stop")
         self._process.join(30)

@@ -3,12 +3,13 @@
 import json
 import logging
 import traceback
+import warnings
 from datetime import datetime
 
 from fourview.errors import FourviewError
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
-_CHATTY = ("pydicom", "pynetdicom")  # They quote data sets, even in warnings.
+_CHATTY = ("pydicom", "pynetdicom", "highdicom")  # They quote data sets, even in warnings.
 
 
 class _JsonLines(logging.Formatter):
@@ -44,3 +45,4 @@ def start_logging() -> None:
     logging.getLogger("fourview").setLevel(logging.INFO)
     for name in _CHATTY:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+        warnings.filterwarnings("ignore", module=name)

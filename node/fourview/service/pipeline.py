@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy.exc import DBAPIError
 
+from fourview.clinical.factors import GUARDS
 from fourview.clinical.record import ClinicalRecord
 from fourview.errors import UnreadableImage
 from fourview.imaging.eligibility import Exclusion
 from fourview.imaging.header import Header
 from fourview.imaging.views import Selection, choose_views
+from fourview.model.manifest import Manifest
 from fourview.model.picture import pack_heat
 from fourview.model.result import Result
 from fourview.service.charts import Charts, Joined
@@ -35,6 +37,8 @@ log = logging.getLogger(__name__)
 
 MOST_ATTEMPTS = 5
 """Then a study is refused. The node's death counts too, since the study may have caused it."""
+_SUSPECT_AFTER = 2
+"""With so many attempts behind it a study is scored alone, so that it takes no other with it."""
 _MOVED = Exclusion("moved to another patient, order or study")
 
 Observer = Callable[[Claim, "Reading", ClinicalRecord], None]
@@ -55,7 +59,8 @@ class Pipeline:
         self._site, self._database, self._scorers = site, database, scorers
         self._embeddings, self._charts = embeddings, charts
         self._on_published, self._observers = on_published, observers
-        self._busy: set[str] = set()
+        self._busy: dict[str, int] = {}
+        """The studies in hand, with their earlier attempts."""
         self._claiming = threading.Lock()
 
     @property
@@ -77,7 +82,7 @@ class Pipeline:
             self._postpone(claim, error)
         finally:
             self._embeddings.forget(image.file for image in claim.images.values())
-            self._busy.discard(claim.study.uid)
+            del self._busy[claim.study.uid]
         return True
 
     def read(self, scorer: "Scorer", claim: Claim, record: ClinicalRecord) -> "Reading":
@@ -99,25 +104,33 @@ class Pipeline:
 
     def _claim(self) -> Claim | None:
         with self._claiming:
-            busy, node = list(self._busy), self._site.node
+            busy, node = self._busy.copy(), self._site.node
             with self._database.read() as session:  # An idle node takes no write lock.
-                if session.scalar(studies.due_for(node, busy)) is None:
-                    return None
+                first = session.scalar(studies.due_for(node, list(busy)))
+            if first is None or (busy and max(first.attempts, *busy.values()) >= _SUSPECT_AFTER):
+                return None
             with self._database.write() as session:
-                claim = studies.claim(session, node, busy)
+                claim = studies.claim(session, node, list(busy))
             if claim:
-                self._busy.add(claim.study.uid)
+                self._busy[claim.study.uid] = claim.study.attempts - 1
             return claim
 
     def _process(self, claim: Claim, scorer: "Scorer | None") -> None:
+        if claim.study.attempts > MOST_ATTEMPTS + 2:
+            return self._fail(claim, "no report could be written for a study; see the log")
         study, selection = claim.study, choose_views(_headers(claim))
-        joined = Joined(ClinicalRecord()) if selection.refusal else self._charts.of(study)
+        hopeless = study.attempts > MOST_ATTEMPTS
+        unread = selection.refusal or hopeless
+        joined = Joined(ClinicalRecord()) if unread else self._charts.of(study)
         owed = study.revision or any(header.is_mammography for header in selection.headers)
         if study.prior or scorer is None or not owed:
             return self._settle(claim, StudyState.PRIOR if study.prior else StudyState.COLLECTED)
-        inputs = _digest(claim, selection, joined.record)
-        if inputs == study.inputs and not study.needs_flag:
-            return self._settle(claim, study.state)
+        # Judged by the model that last looked, so that a new model alone revises nothing.
+        last = self._scorers.manifest(study.inputs.split()[0]) if study.inputs else None
+        same = last and study.inputs == _digest(claim, selection, joined.record, last)
+        if same and not study.needs_flag:
+            return self._settle(claim, StudyState.REPORTED)
+        inputs = _digest(claim, selection, joined.record, scorer.manifest)
 
         def refusal(selection: Selection, reason: str) -> Publication:
             manifest = scorer.manifest
@@ -130,11 +143,11 @@ class Pipeline:
                 "the earlier result is withdrawn, as its images belong to another patient or order"
             )
             self._commit(claim, refusal(former, reason), None, withdrawal=True)
-        elif study.attempts > MOST_ATTEMPTS:
-            self._commit(claim, refusal(selection, "scoring failed repeatedly"), None)
+        elif hopeless:
             self._alert(
-                claim, "scoring failed repeatedly, and the study was reported as not processed"
+                claim, "scoring failed repeatedly, so the study is reported as not processed"
             )
+            self._commit(claim, refusal(selection, "scoring failed repeatedly"), None)
         else:
             reading = self.read(scorer, claim, joined.record)
             heat = {uid: pack_heat(grid) for uid, grid in reading.heat.items()}
@@ -200,12 +213,15 @@ class Pipeline:
 
     def _postpone(self, claim: Claim, error: Exception) -> None:
         if claim.study.attempts > MOST_ATTEMPTS + 1:
-            self._settle(claim, StudyState.FAILED)
-            self._alert(claim, f"no report could be written for a study: {describe(error)}")
+            self._fail(claim, f"no report could be written for a study: {describe(error)}")
             return
         with self._database.write() as session:
             if study := studies.still_held(session, claim):
                 studies.release(study, now() + timedelta(seconds=0.1 * 2**study.attempts))
+
+    def _fail(self, claim: Claim, message: str) -> None:
+        self._alert(claim, message)  # First, so that no kill leaves a failure unseen.
+        self._settle(claim, StudyState.FAILED)
 
     def _alert(self, claim: Claim, message: str) -> None:
         with self._database.write() as session:
@@ -218,12 +234,15 @@ def _headers(claim: Claim) -> list[Header]:
     ]
 
 
-def _digest(claim: Claim, selection: Selection, record: ClinicalRecord) -> str:
-    """Of all but the model that a result depends on, so that a new model alone revises nothing."""
+def _digest(claim: Claim, selection: Selection, record: ClinicalRecord, model: Manifest) -> str:
+    """The model's ID, and a digest of all that its result depends on."""
     images = [
         (header.sop_uid, claim.images[header.sop_uid].digest, header.view)
         for header in selection.headers
         if header.is_mammography
     ]
-    inputs = addressee(selection.lead), images, sorted(record.features.items()), record.gap
-    return hashlib.sha256(repr(inputs).encode()).hexdigest()
+    known = record.features
+    guards = {name: known[name] for name in {*GUARDS, "sex", "diagnostic"} & known.keys()}
+    features = {**model.features.usable(known), **guards}
+    inputs = addressee(selection.lead), images, sorted(features.items()), record.gap
+    return f"{model.id} {hashlib.sha256(repr(inputs).encode()).hexdigest()}"

@@ -3,11 +3,11 @@
 import logging
 from datetime import timedelta
 
-from sqlalchemy import delete, exists, select, update
+from sqlalchemy import ColumnElement, delete, exists, select, update
 
-from fourview.errors import UnreadableImage
 from fourview.imaging.kept import KEPT_SUFFIX
 from fourview.imaging.preparation import keep
+from fourview.service.logs import describe
 from fourview.service.site import Site
 from fourview.store.database import Database
 from fourview.store.outbox import UNDELIVERED
@@ -25,7 +25,7 @@ class Retention:
         self._database, self._spool, self._decoders = database, site.open_spool(), decoders
         self._period = timedelta(days=site.storage.retention_days)
 
-    def step(self) -> bool:
+    def step(self, *which: ColumnElement[bool]) -> bool:
         """Free one study, if one is ready. An imported one is owed nothing, and goes at once."""
         owed = exists().where(Delivery.study_uid == Study.uid, Delivery.state.in_(UNDELIVERED))
         ready = select(Study).where(
@@ -34,6 +34,7 @@ class Retention:
             Study.due.is_(None),
             Study.state != StudyState.FAILED,
             ~owed,
+            *which,
         )
         with self._database.read() as session:
             study = session.scalar(ready.limit(1))
@@ -70,9 +71,11 @@ class Retention:
             return None
         try:
             path = self._spool.path(image.file)
-            return self._spool.write(
-                self._decoders.submit(keep, path, image.header.view).result(), KEPT_SUFFIX
-            )
-        except UnreadableImage as error:
-            log.warning("an image could not be kept: %s", error, extra={"study": image.study_uid})
+            content = self._decoders.submit(keep, path, image.header.view).result()
+        except (OSError, MemoryError):
+            raise  # The machine's fault, and no reason to lose the image.
+        except Exception as error:  # One image must not keep the disk from ever being freed.
+            details = {"study": image.study_uid}
+            log.warning("an image could not be kept: %s", describe(error), extra=details)
             return None
+        return self._spool.write(content, KEPT_SUFFIX)

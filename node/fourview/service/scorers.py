@@ -2,11 +2,13 @@
 
 import logging
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fourview.errors import RetriableError
+from fourview.errors import FourviewError, RetriableError
 from fourview.model.bundle import Bundle
+from fourview.model.manifest import Manifest
 from fourview.service.logs import describe
 from fourview.store import models
 from fourview.store.alerts import raise_alert
@@ -23,6 +25,7 @@ class Scorers:
     def __init__(self, database: Database, folder: Path) -> None:
         self._database, self._folder = database, folder
         self._loaded: dict[str, Scorer] = {}
+        self._manifests: dict[str, Manifest] = {}
         self._loading = threading.Lock()
         self.latest: Scorer | None = None
         """The active one when last asked, for work that must not wait for a load."""
@@ -34,6 +37,13 @@ class Scorers:
 
     def shadow(self) -> "Scorer | None":
         return self._chosen(shadow=True)
+
+    def manifest(self, identity: str) -> Manifest | None:
+        """That of any model that the site still has, active or not."""
+        if identity not in self._manifests:
+            with suppress(FourviewError):
+                self._manifests[identity] = Bundle.open(self._folder / identity).manifest
+        return self._manifests.get(identity)
 
     def _chosen(self, *, shadow: bool) -> "Scorer | None":
         with self._database.read() as session:
@@ -61,5 +71,6 @@ class Scorers:
             with self._database.write() as session:
                 raise_alert(session, AlertKind.MODEL, identity, message)
             raise RetriableError(message) from error
+        self._manifests[identity] = bundle.manifest
         log.info("loaded a model", extra={"model": identity})
         return scorer

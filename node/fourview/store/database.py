@@ -13,6 +13,8 @@ from sqlalchemy.orm import Session
 from fourview.errors import PermanentError, RetriableError
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
+_KEEPALIVES = {"keepalives_idle": "10", "keepalives_interval": "5", "keepalives_count": "3"}
+_IMPATIENT = {"connect_timeout": "10", **_KEEPALIVES}
 
 
 class Database:
@@ -28,8 +30,13 @@ class Database:
             )
             if address.drivername in ("postgres", "postgresql"):
                 address = address.set(drivername="postgresql+psycopg")
+            # Two nodes' six processes stay within PostgreSQL's default of 100 connections.
+            remote = address.get_backend_name() == "postgresql"
             self.engine = create_engine(
-                address, hide_parameters=True, pool_pre_ping=bool(url), max_overflow=20
+                address.update_query_dict({**_IMPATIENT, **address.query}) if remote else address,
+                hide_parameters=True,
+                pool_pre_ping=remote,
+                max_overflow=10 if remote else 20,
             )
         except ArgumentError as error:
             raise PermanentError("database: expected postgresql://user@host/name") from error
@@ -39,6 +46,8 @@ class Database:
         if self._turn:
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
+        else:
+            event.listen(self.engine, "connect", _configure_postgresql)
         try:
             self._migrate()
         except DBAPIError as error:
@@ -95,10 +104,21 @@ class Database:
 
 
 def lock(session: Session, name: str, *, shared: bool = False) -> None:
-    """Hold a named lock until the transaction ends. SQLite needs none: it has one writer."""
-    if session.get_bind().name == "postgresql":
+    """Hold a named lock until the transaction ends. SQLite needs none: it has one writer.
+
+    Against deadlock, locks are taken in this order: patients' records, images, studies' names,
+    studies' rows (all at once, by `studies.locked`), and then the rows that belong to a study.
+    """
+    if session.get_bind().dialect.name == "postgresql":
         take = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
         session.execute(select(take(func.hashtextextended(name, 0))))
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    """Else the server would hold the locks of a node that lost its power for two hours."""
+    for name, value in _KEEPALIVES.items():
+        connection.execute(f"SET tcp_{name} = {value}")
+    connection.commit()
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:

@@ -1,6 +1,6 @@
 """Reports and flags on their way. Their bytes are committed before they are first sent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from pydantic import PositiveFloat
@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session, aliased, undefer
 
 from fourview.reports.formats import Reference
 from fourview.settings import Settings
-from fourview.store import nodes
+from fourview.store import nodes, studies
 from fourview.store.tables import Delivery, DeliveryState, Event, Study, now
 
 WORKLIST = "worklist"
@@ -28,13 +28,13 @@ class RetryPolicy(Settings):
 
 
 def ready_for(destination: str, node: str) -> Select:
-    """What may be sent now: nothing overtakes an earlier revision that is waiting or under way."""
-    earlier = aliased(Delivery)
+    """What may be sent now: nothing overtakes an earlier revision, or one that is under way."""
+    other = aliased(Delivery)
     ahead = exists().where(
-        earlier.study_uid == Delivery.study_uid,
-        earlier.destination == destination,
-        earlier.revision < Delivery.revision,
-        (earlier.state == DeliveryState.PENDING) | ~nodes.free_for(node, earlier.claimed_by),
+        other.study_uid == Delivery.study_uid,
+        other.destination == destination,
+        ((other.revision < Delivery.revision) & (other.state == DeliveryState.PENDING))
+        | ~nodes.free_for(node, other.claimed_by),
     )
     return (
         select(Delivery)
@@ -54,10 +54,19 @@ def claim(session: Session, destination: str, node: str) -> Sequence[Delivery]:
     return batch
 
 
-def settle(session: Session, claimed: Delivery, error: str | None, policy: RetryPolicy) -> None:
-    """Record one attempt."""
-    study = session.get_one(Study, claimed.study_uid, with_for_update=True)
-    delivery = session.get_one(Delivery, claimed.id, with_for_update=True)
+def settle(session: Session, errors: Mapping[Delivery, str | None], policy: RetryPolicy) -> None:
+    """Record one attempt at each claimed delivery. `None` says that it arrived."""
+    uids = {claimed.study_uid for claimed in errors}
+    held = {study.uid: study for study in studies.locked(session, Study.uid.in_(uids))}
+    for claimed, error in errors.items():
+        delivery = session.get_one(Delivery, claimed.id, with_for_update=True)
+        if delivery.claimed_by == claimed.claimed_by:  # Else another node has taken it over.
+            _record(session, held[claimed.study_uid], delivery, error, policy)
+
+
+def _record(
+    session: Session, study: Study, delivery: Delivery, error: str | None, policy: RetryPolicy
+) -> None:
     delivery.claimed_by, delivery.error = None, error
     delivery.attempts += 1
     if error is None:
@@ -102,13 +111,15 @@ def hurry(session: Session, destination: str) -> None:
 
 def retry(session: Session, actor: str, *which: ColumnElement[bool]) -> int:
     """Send the chosen undelivered reports again at once; says how many."""
-    change = update(Delivery).where(Delivery.state.in_(UNDELIVERED), *which)
+    chosen = Delivery.state.in_(UNDELIVERED), *which
+    studies.locked(session, Study.uid.in_(select(Delivery.study_uid).where(*chosen)))
+    change = update(Delivery).where(*chosen)
     again = change.values(state=DeliveryState.PENDING, due=now(), queued=now(), attempts=0)
-    studies = session.scalars(again.returning(Delivery.study_uid)).all()
+    uids = session.scalars(again.returning(Delivery.study_uid)).all()
     session.add_all(
-        Event(actor=actor, action="retried deliveries", subject=uid) for uid in set(studies)
+        Event(actor=actor, action="retried deliveries", subject=uid) for uid in set(uids)
     )
-    return len(studies)
+    return len(uids)
 
 
 def predecessors(session: Session, study: Study) -> dict[tuple[str, str], Reference | None]:

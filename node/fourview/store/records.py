@@ -49,6 +49,7 @@ def apply(session: Session, update: PatientUpdate) -> Changes:
             heir = next((o for o in owners if o.issuer == retired.issuer), owners[0])
             old = find(session, retired.id, retired.issuer) or _add(session, retired)
             if old not in owners and old.successor != heir.id:
+                changes.identities += family(session, old)  # An earlier heir loses her facts.
                 old.successor, old.reusable = heir.id, update.retirement == Retirement.CHANGE
                 changes.reach(datetime.min)
     for owner in dict.fromkeys(owners):
@@ -130,6 +131,8 @@ def _owner(session: Session, identifier: Identifier, changes: Changes, *, revive
     if identity is None:
         changes.reach(datetime.min)
         return _add(session, identifier)
+    if identity.successor and (revive or identity.reusable):
+        changes.identities += family(session, identity)
     if identity.successor and revive:
         identity.successor = None
         changes.reach(datetime.min)

@@ -14,6 +14,7 @@ class Spool:
         self.folder = folder
         self.incoming = folder / "incoming"
         self.incoming.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._durable: set[Path] = set()
 
     def path(self, name: str) -> Path:
         return self.folder / name
@@ -23,9 +24,10 @@ class Spool:
         token = secrets.token_hex(16)
         name = f"{token[:3]}/{token[3:]}{suffix}"
         shelf = self.path(name).parent
-        if not shelf.exists():
+        if shelf not in self._durable:  # Whoever made it may not have synced it yet.
             shelf.mkdir(mode=0o700, exist_ok=True)
             _sync(self.folder)
+            self._durable.add(shelf)
         file.rename(self.path(name))
         _sync(shelf)
         return name

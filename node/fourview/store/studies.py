@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Select, select
+from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session
 
 from fourview.store import nodes
@@ -17,6 +17,14 @@ class Claim:
 
     study: Study
     images: dict[str, Image]
+
+
+def locked(session: Session, *which: ColumnElement[bool]) -> list[Study]:
+    """Lock the chosen studies in the database's order of UIDs, which need not be Python's."""
+    # Asked for in order at once, they would be sought along the whole primary key.
+    uids = session.scalars(select(Study.uid).where(*which)).all()
+    query = select(Study).where(Study.uid.in_(uids), *which).order_by(Study.uid).with_for_update()
+    return list(session.scalars(query.execution_options(populate_existing=True))) if uids else []
 
 
 def due_for(node: str, busy: Collection[str]) -> Select:
