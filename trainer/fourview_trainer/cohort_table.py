@@ -1,6 +1,8 @@
 """Reads a cohort from a table with one row per image."""
 
 import math
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -254,7 +256,7 @@ def _picture_attributes(row: int) -> Dataset:
 
 def _override_view(dataset: Dataset, side: Side | None, view: str | None) -> None:
     if view:
-        position = "".join(filter(str.isalnum, view.upper()))[:16]
+        position = re.sub("[^A-Z0-9]", "", unicodedata.normalize("NFKD", view).upper())[:16]
         if position in list(View):
             side = side or View(position).side
         dataset.ViewPosition = position
