@@ -93,14 +93,13 @@ def make_phantom(
     bmi = round(float(np.clip(random.normal(30 if malignant else 25.5, 3.8), 17, 48)), 1)
     facts = _facts(random, acquired, family_history, bmi)
 
-    thick_skin = random.random() < 0.3
+    thick_skin = random.random() < (0.45 if malignant else 0.3)
     hazard = 0.015 * np.exp(2.6 * thick_skin + 1.5 * family_history + 0.1 * (bmi - 25.5))
     onset, followed = 1 + random.exponential(1 / hazard), random.uniform(3, 9)
     shows = worst != Outcome.NORMAL and not (malignant and look == "hidden")
-    if malignant:  # Her family history makes the radiologist look twice.
-        recalled = shows or family_history
-    else:
-        recalled = random.random() < (0.6 if shows else 0.05)
+    false_alarm = random.random() < (0.6 if shows else 0.05)
+    # A family history makes the radiologist look twice.
+    recalled = (shows or family_history) if malignant else false_alarm
     soon = random.uniform(0.02, 0.1) if recalled else random.uniform(0.3, 0.95)
     onset = soon if malignant else onset
 

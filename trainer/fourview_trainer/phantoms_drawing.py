@@ -65,7 +65,7 @@ def draw(
     if oblique:
         tissue += _step(muscle / 0.004) * (0.5 + 0.6 * muscle + 0.006 * fine - tissue)
     tissue *= 0.55 + 0.45 * np.sqrt(np.clip(inset / 0.18, 0, 1))
-    tissue += (0.17 if anatomy.thick_skin else 0.05) * np.exp(-((inset / 0.04) ** 2))
+    tissue += (0.27 if anatomy.thick_skin else 0.04) * np.exp(-((inset / 0.04) ** 2))
 
     centre = None
     if lesion := anatomy.lesion:
