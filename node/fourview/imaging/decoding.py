@@ -41,7 +41,10 @@ def decode(dataset: Dataset) -> Stored:
         raise UnreadableImage("not a greyscale image of 8 or 16 bits")
     syntax = dataset.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
     try:
-        values = _values(dataset.PixelData, syntax, rows * columns, int(bits or 0) // 8)
+        data = dataset.PixelData
+        if syntax == uid.ExplicitVRBigEndian and bits == 8 and dataset["PixelData"].VR == "OW":
+            data = np.frombuffer(data, "u2").byteswap().tobytes()  # Each word holds two pixels.
+        values = _values(data, syntax, rows * columns, int(bits or 0) // 8)
         return values.view(f"u{values.itemsize}").reshape(rows, columns)
     except UnreadableImage:
         raise

@@ -54,16 +54,16 @@ def _padding(dataset: Dataset, values: np.ndarray) -> np.ndarray:
 
 def _voi_lut(dataset: Dataset, values: np.ndarray) -> np.ndarray | None:
     lut = next(iter(items(dataset, "VOILUTSequence")), None)
-    if lut is None or not lut.get("LUTData"):
-        return None
     try:
-        _, first, _ = lut.LUTDescriptor
+        if lut is None or not lut.get("LUTData"):
+            return None
+        _, first, _ = map(int, lut.LUTDescriptor)
         if isinstance(lut.LUTData, bytes):
             order = ">" if dataset.original_encoding[1] is False else "<"
             entries = np.frombuffer(lut.LUTData, f"{order}u2")
         else:
-            entries = np.array(lut.LUTData, ndmin=1)
-    except (AttributeError, TypeError, ValueError) as error:
+            entries = np.array(lut.LUTData, np.uint16, ndmin=1)
+    except Exception as error:  # pydicom converts on access, and can raise nearly anything.
         raise UnreadableImage("malformed VOI LUT") from error
     # The depth is read from the entries: some devices declare 16 bits and fill 12 or 14.
     top = (1 << max(int(entries.max()).bit_length(), 8)) - 1

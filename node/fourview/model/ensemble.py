@@ -12,6 +12,7 @@ import torch
 import xgboost
 from safetensors.torch import load_file
 
+from fourview.errors import PermanentError
 from fourview.model.architecture import BREAST_TASKS, Task
 from fourview.model.bundle import Bundle, booster_file, network_file
 from fourview.model.encoding import Layout, view_terms
@@ -71,7 +72,14 @@ class Ensemble:
         manifest = bundle.manifest
         networks = [Network(member, manifest.features).eval() for member in manifest.members]
         for index, network in enumerate(networks):
-            network.load_state_dict(load_file(bundle.file(network_file(index))))
+            file = bundle.file(network_file(index))
+            try:
+                network.load_state_dict(load_file(file))
+            except RuntimeError as error:
+                raise PermanentError(
+                    f"{file} does not fit the network that its manifest describes; copy the "
+                    "bundle again, or install the version of timm that trained it"
+                ) from error
         boosters = {task: load_booster(bundle, task) for task in manifest.margins}
         return cls(networks, manifest.features, manifest.stage, boosters, manifest.margins)
 

@@ -1,0 +1,125 @@
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from pydicom import dcmread, uid
+from pydicom.encaps import encapsulate, generate_frames
+
+from fourview.errors import UnreadableImage
+from fourview.imaging.anatomy import View
+from fourview.imaging.header import read_header
+from fourview.imaging.preparation import prepare_file, read_pixels
+from fourview.imaging.views import choose_views
+from tests.support.images import (
+    FRAMING,
+    LOSSLESS,
+    LOSSY,
+    changed,
+    phantom,
+    pixels_of,
+    save,
+    view_code,
+    voi_lut,
+)
+
+COMPRESSED = [syntax for syntax in LOSSLESS if syntax.is_encapsulated]
+pytestmark = pytest.mark.filterwarnings("ignore:::pydicom")
+
+
+def each(syntaxes):
+    return pytest.mark.parametrize("syntax", syntaxes, ids=lambda syntax: syntax.keyword)
+
+
+@pytest.fixture
+def image():
+    return phantom().images[View.LMLO]
+
+
+def in_8_bits(image):
+    pixels = (pixels_of(image) >> 4).astype(np.uint8)
+    return changed(image, pixels, BitsAllocated=8, BitsStored=8, HighBit=7)
+
+
+@each(LOSSLESS)
+@pytest.mark.parametrize("depth", [changed, in_8_bits], ids=["12 bits", "8 bits"])
+def test_a_lossless_syntax_gives_the_very_pixels(image, syntax, depth, tmp_path):
+    stored, dataset = read_pixels(save(depth(image), tmp_path / "a.dcm", syntax))
+    assert dataset.file_meta.TransferSyntaxUID == syntax
+    assert np.array_equal(stored, pixels_of(depth(image)))
+
+
+@each(LOSSY)
+def test_a_lossy_syntax_gives_nearly_the_pixels(image, syntax, tmp_path):
+    image = in_8_bits(image) if syntax == uid.JPEGBaseline8Bit else image
+    stored, _ = read_pixels(save(image, tmp_path / "a.dcm", syntax))
+    assert abs(stored.astype(int) - pixels_of(image)).mean() < 0.01 * 2**image.BitsStored
+
+
+@each([uid.ExplicitVRLittleEndian, *LOSSLESS])
+def test_a_file_cut_short_is_unreadable(image, syntax, tmp_path):
+    file = save(image, tmp_path / "a.dcm", syntax)
+    file.write_bytes(file.read_bytes()[:-2000])
+    with pytest.raises(UnreadableImage):
+        read_pixels(file)
+
+
+@each([*COMPRESSED, uid.JPEGExtended12Bit])
+@pytest.mark.parametrize("fault", ["cut", "garbage", "more rows", "fewer rows"])
+def test_a_bad_stream_in_a_whole_file_is_unreadable(image, syntax, fault, tmp_path):
+    dataset = dcmread(save(image, tmp_path / "a.dcm", syntax))
+    (frame,) = generate_frames(dataset.PixelData, number_of_frames=1)
+    streams = {"cut": frame[: len(frame) // 2], "garbage": bytes(range(256)) + b"\xff\xd9"}
+    dataset.PixelData = encapsulate([streams.get(fault, frame)])
+    dataset.Rows = {"more rows": 256, "fewer rows": 64}.get(fault, 128)
+    dataset.save_as(tmp_path / "a.dcm")
+    with pytest.raises(UnreadableImage):
+        read_pixels(tmp_path / "a.dcm")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "reason"),
+    [
+        ({"PixelData": None}, "no pixel data"),
+        ({"Rows": 0}, "no pixel data"),
+        ({"Rows": 20000, "Columns": 20000}, "over the limit"),
+        ({"PhotometricInterpretation": "RGB"}, "not a greyscale"),
+        ({"BitsAllocated": 32}, "not a greyscale"),
+    ],
+)
+def test_pixels_of_another_kind_are_refused_by_name(image, attributes, reason, tmp_path):
+    with pytest.raises(UnreadableImage, match=reason):
+        read_pixels(save(changed(image, **attributes), tmp_path / "a.dcm"))
+
+
+def test_an_unsupported_syntax_is_named(image, tmp_path):
+    dataset = dcmread(save(image, tmp_path / "a.dcm", uid.JPEG2000))
+    dataset.file_meta.TransferSyntaxUID = uid.MPEG2MPML
+    with pytest.raises(UnreadableImage, match="unsupported transfer syntax MPEG2"):
+        read_pixels(save(dataset, tmp_path / "a.dcm"))
+
+
+@each([uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.JPEGLosslessSV1])
+def test_damaged_headers_raise_nothing_but_unreadable_image(image, syntax, tmp_path):
+    rounds = 120
+    image = changed(
+        image,
+        ViewCodeSequence=view_code("399368009", "399209000"),
+        VOILUTSequence=voi_lut(0, np.arange(16) * 256, 12),
+        RescaleSlope=0.004,
+        PatientAge="055Y",
+    )
+    file = save(image, tmp_path / "a.dcm", syntax)
+    whole, random, prepared = file.read_bytes(), np.random.default_rng(0), 0
+    end = whole.index(b"\xe0\x7f\x10\x00") + 64
+    for _ in range(rounds):
+        damaged = np.frombuffer(whole, np.uint8).copy()
+        # The attributes that describe the pixels come last, and get half of the damage.
+        start, count = random.choice([132, end - 350]), random.integers(1, 4)
+        damaged[random.integers(start, end, count)] = random.integers(256, size=count)
+        damaged.tofile(file)
+        with suppress(UnreadableImage):
+            choose_views([read_header(file)])
+        with suppress(UnreadableImage):
+            assert prepare_file(file, View.LMLO, FRAMING).pixels.shape == (128, 64)
+            prepared += 1
+    assert 0 < prepared < rounds
