@@ -4,11 +4,12 @@ from pathlib import Path
 
 import typer
 
-from fourview.commands import models
+from fourview.commands import models, operating
 from fourview.commands.options import DEFAULT_CONFIG, Config
 from fourview.errors import PermanentError
 
 app = typer.Typer()
+app.add_typer(operating.app)
 app.add_typer(models.app, name="model")
 
 
@@ -29,4 +30,4 @@ def serve(config: Config = DEFAULT_CONFIG) -> None:
     from fourview.service import node
     from fourview.service.site import read_site
 
-    node.serve(read_site(config))
+    node.serve(read_site(config), config)

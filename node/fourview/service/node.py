@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
@@ -16,16 +17,19 @@ from fourview import __version__
 from fourview.service.charts import Charts
 from fourview.service.couriers import couriers
 from fourview.service.embeddings import Embeddings
+from fourview.service.health import Health
 from fourview.service.inbox import Spooled
 from fourview.service.listeners import ListenerProcess
 from fourview.service.logs import start_logging
 from fourview.service.loops import Loop
 from fourview.service.pipeline import Pipeline
 from fourview.service.retention import Retention
+from fourview.service.schedule import ScheduledRetraining
 from fourview.service.scorers import Scorers
 from fourview.service.shadowing import Shadow
 from fourview.service.site import Site
-from fourview.store import nodes
+from fourview.service.watching import Watching
+from fourview.store import nodes, worklist
 from fourview.store.intake import associations_ended
 from fourview.store.tables import Study, now
 from fourview.workers import Workers, cores
@@ -49,6 +53,7 @@ class Node:
         self._embeddings = Embeddings(site.open_spool(), self.decoders)
         self._charts = Charts(site, self.database)
         self._retention = Retention(site, self.database, self.decoders)
+        self._watching = Watching(site, self.database)
         shadow = Shadow(self.database, self._scorers, self._embeddings)
         self._pipeline = Pipeline(
             site,
@@ -57,7 +62,7 @@ class Node:
             self._embeddings,
             self._charts,
             on_published=lambda: _wake(self._couriers),
-            observers=[shadow.observe],
+            observers=[shadow.observe, self._watching.observe],
         )
         self._couriers = [
             Loop(f"delivery to {each.destination}", each.step)
@@ -101,6 +106,12 @@ class Node:
                 session, (Study.receiver == self.site.node) & (Study.last_image < started)
             )
         workers.callback(self._leave)
+        if self.site.web:
+            self._serve_pages(workers)
+        pulse = BackgroundScheduler(timezone=UTC)  # It outlasts the drain, or claims would lapse.
+        pulse.add_job(self._beat, "interval", seconds=nodes.HEARTBEAT_S, misfire_grace_time=None)
+        pulse.start()
+        workers.callback(pulse.shutdown)
         for loops, drain_s in (
             (self._couriers, DRAIN_S),
             (self._scoring, DRAIN_S),
@@ -118,13 +129,21 @@ class Node:
         scheduler.start()
         stack.callback(scheduler.shutdown, wait=False)
 
+    def _serve_pages(self, stack: ExitStack) -> None:
+        from fourview.web.context import Context  # A node without pages needs no FastAPI.
+        from fourview.web.server import WebServer
+
+        health = Health(self.site, self.database, self.listeners, self._scorers)
+        stack.enter_context(WebServer(Context(self.site, self.database, self.decoders, health)))
+
     def _sweeps(self) -> list[tuple[Callable[[], None], float]]:
         """Events start most work. These find what time has made due, or another node has left."""
         return [
             (lambda: _wake([*self._scoring, *self._couriers, *self._chores]), 0.5),
-            (self._beat, nodes.HEARTBEAT_S),
             (self._revive_listeners, 1),
+            (partial(worklist.catch_up, self.database), 1),
             (self._charts.ask_again, 15),
+            (self._watching.listen_for_silence, 600),
             (self._retention.tidy, 24 * 3600),
         ]
 
@@ -151,13 +170,13 @@ class Node:
             if listener.has_died:
                 died = now()
                 listener.restart()
-                with self.database.write() as session:
-                    associations_ended(
-                        session, (Study.receiver == self.site.node) & (Study.last_image < died)
-                    )
+                if listener.kind == "dicom":
+                    ours = (Study.receiver == self.site.node) & (Study.last_image < died)
+                    with self.database.write() as session:
+                        associations_ended(session, ours)
 
 
-def serve(site: Site) -> None:
+def serve(site: Site, config: Path) -> None:
     """Run a node until SIGTERM or SIGINT."""
     os.umask(0o077)
     start_logging()
@@ -165,7 +184,7 @@ def serve(site: Site) -> None:
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    with Node(site):
+    with Node(site) as node, ScheduledRetraining(site, node.database, config).armed():
         stopping.wait()
 
 

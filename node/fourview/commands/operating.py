@@ -1,0 +1,119 @@
+"""The commands that watch over a site and mend it. The node may be running or stopped."""
+
+from typing import Annotated
+
+import typer
+
+from fourview.commands.options import DEFAULT_CONFIG, Config, actor, opened
+from fourview.errors import PermanentError
+
+app = typer.Typer()
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, with times in UTC.")]
+_STUDY = "A study UID or an accession number."
+
+
+@app.command()
+def check(config: Config = DEFAULT_CONFIG) -> None:
+    """Test the settings, the disk, the database, the model, the ports and every peer."""
+    from fourview.service.checks import check_site
+    from fourview.service.site import read_site
+
+    site, failures = read_site(config), 0
+    print(f"ok    settings: {config}")
+    for finding in check_site(site):
+        failures += not finding.ok
+        print(f"{'ok  ' if finding.ok else 'FAIL'}  {finding.name}: {finding.detail}", flush=True)
+    if not (site.destinations or site.worklist):
+        print("note  there is no [[destinations]] or [worklist], so results are sent nowhere")
+    if failures:
+        raise PermanentError(f"{failures} of the checks failed")
+
+
+@app.command()
+def status(as_json: Json = False, config: Config = DEFAULT_CONFIG) -> None:
+    """Show the nodes, the model, the queues, what cannot be delivered, and alerts."""
+    from fourview.commands.printing import print_json, print_lines, status_lines
+    from fourview.service.health import destinations
+    from fourview.store.overview import overview
+
+    with opened(config) as (site, session):
+        seen = overview(session, destinations(site))
+    print_json(seen) if as_json else print_lines(status_lines(seen))
+
+
+@app.command()
+def retry(
+    study: Annotated[str | None, typer.Option(help=_STUDY)] = None,
+    destination: Annotated[str | None, typer.Option(help="As `status` names it.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every study and destination.")] = False,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Send failed and waiting deliveries again now, and score failed studies again."""
+    if everything == bool(study or destination):
+        raise typer.BadParameter("give --study, --destination or both, or else --all")
+
+    from fourview.service.health import destinations
+    from fourview.store import failures, trail
+
+    with opened(config, write=True) as (site, session):
+        if destination and destination not in destinations(site):
+            known = ", ".join(destinations(site)) or "none"
+            raise PermanentError(f"{config} has no destination {destination}; it has {known}")
+        uids = [each.uid for each in trail.find_studies(session, study)] if study else None
+        done = failures.retry(session, actor(), uids=uids, destination=destination or None)
+    print(f"Deliveries to send again: {done.deliveries}. Studies to score again: {done.studies}.")
+
+
+@app.command()
+def clear(
+    alert: Annotated[int, typer.Argument(min=1, max=2**62, help="Its number in `status`.")],
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Clear an alert that has been dealt with."""
+    from fourview.store import alerts
+
+    with opened(config, write=True) as (_, session):
+        cleared = alerts.clear(session, alert, actor())
+    print(f"Cleared alert {alert} ({cleared.kind}).")
+
+
+@app.command()
+def audit(
+    study: Annotated[str | None, typer.Argument(help=_STUDY)] = None,
+    days: Annotated[
+        int, typer.Option(min=1, max=36_500, help="Without a study: how far back.")
+    ] = 7,
+    as_json: Json = False,
+    config: Config = DEFAULT_CONFIG,
+) -> None:
+    """Show what made a study's results, where they went and who saw them; or all that people did."""
+    from datetime import timedelta
+
+    from fourview.commands.printing import act_line, print_json, print_lines, trail_lines
+    from fourview.store import trail
+    from fourview.store.tables import Event, now
+
+    with opened(config, write=study is not None) as (_, session):
+        if study is None:
+            for act in trail.acts(session, Event.time > now() - timedelta(days=days)):
+                print_json(act) if as_json else print_lines([f"{act_line(act)}  {act.subject}"])
+            return
+        trails = [trail.trail(session, each) for each in trail.find_studies(session, study)]
+        session.add_all(
+            Event(actor=actor(), action="read the audit trail", subject=each.study_uid)
+            for each in trails
+        )
+    for each in trails:
+        print_json(each) if as_json else print_lines(trail_lines(each))
+
+
+@app.command()
+def password(name: Annotated[str, typer.Argument(help="The name to log in with.")]) -> None:
+    """Ask for a password for the pages, and print its line for web.users in site.toml."""
+    import json
+
+    from fourview.web.passwords import hash_password
+
+    secret = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+    print(f'{json.dumps(name, ensure_ascii=False)} = "{hash_password(secret)}"')

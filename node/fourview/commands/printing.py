@@ -1,0 +1,99 @@
+"""The text of `fourview status` and `fourview audit`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from fourview.reports.wording import DEMO_WARNING, headline, percent
+from fourview.service.health import NO_MODEL
+from fourview.store.overview import MOST_LISTED, Overview
+from fourview.store.trail import Act, Made, Trail
+
+
+def print_json(record: object) -> None:
+    print(TypeAdapter(type(record)).dump_json(record).decode())
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """Peers wrote some of this text, so control characters do not reach the terminal."""
+    for line in lines:
+        print("".join(letter if letter.isprintable() else "?" for letter in line))
+
+
+def status_lines(seen: Overview) -> Iterator[str]:
+    for node in seen.nodes:
+        state = "running" if node.alive else f"SILENT since {_when(node.seen)}"
+        yield f"Node      {node.name}: {state}"
+    if not seen.nodes:
+        yield "Node      NONE is running; start one with `fourview serve`"
+    yield f"Model     {seen.model or NO_MODEL}{f' ({DEMO_WARNING})' * seen.demo}"
+    if seen.shadow:
+        yield f"Shadow    {seen.shadow}"
+    yield f"Studies   {_counts(seen.studies)}; {seen.due} due for scoring"
+    yield f"Last day  {_counts(seen.last_day)}; {seen.unanswered} without the EHR's answer"
+    if latency := seen.latency:
+        yield f"Latency   median {latency.median_s:.1f} s, 95% within {latency.p95_s:.1f} s"
+    for queue in seen.queues:
+        since = f" since {_when(queue.oldest)}" if queue.oldest else ""
+        last = f", the last at {_when(queue.last_sent)}" if queue.last_sent else ""
+        yield (
+            f"Queue     {queue.destination}: {queue.waiting} waiting{since}, "
+            f"{queue.failed} failed, {queue.sent} sent{last}"
+        )
+    if seen.undelivered:
+        cut = f", the first {MOST_LISTED}" * (len(seen.undelivered) == MOST_LISTED)
+        yield from ("", f"Not delivered{cut} (send again with `fourview retry`)")
+    for cause in dict.fromkeys((each.destination, each.error) for each in seen.undelivered):
+        yield f"  {cause[0]}: {cause[1]}"
+        for each in seen.undelivered:
+            if (each.destination, each.error) == cause:
+                yield (
+                    f"    {each.study_uid} revision {each.revision} {each.format}: "
+                    f"{each.state}, attempts {each.attempts}"
+                )
+    if seen.failed_studies:
+        yield from ("", "Scoring failed (score again with `fourview retry`)")
+        yield from (f"  {uid}" for uid in seen.failed_studies)
+    yield from ("", "Alerts (clear with `fourview clear NUMBER`)" if seen.alerts else "No alerts")
+    for alert in seen.alerts:
+        yield f"  {alert.id}  {_when(alert.raised)}  {alert.kind} {alert.subject}: {alert.message}"
+
+
+def trail_lines(trail: Trail) -> Iterator[str]:
+    yield f"Study {trail.study_uid}, accession {trail.accession or 'none'}: {trail.state}"
+    for each in trail.objects:
+        yield f"  {_when(each.received)}  {each.sender} sent {each.sop_uid} ({each.kind})"
+    for revision in trail.revisions:
+        yield from ("", *_revision_lines(revision))
+    yield from ("", "Viewed or changed" if trail.events else "Nobody has viewed or changed it")
+    yield from (f"  {act_line(act)}" for act in trail.events)
+
+
+def act_line(act: Act) -> str:
+    return f"{_when(act.time)}  {act.actor} {act.action}"
+
+
+def _revision_lines(made: Made) -> Iterator[str]:
+    result = made.result
+    score = "" if result.malignancy is None else f" Malignancy {percent(result.malignancy)}."
+    yield f"Revision {made.number}, {_when(made.created)}, model {made.model}{' (DEMO)' * result.demo}"
+    yield f"  {headline(result)}{score}"
+    for view, uids in result.views.items():
+        yield from (f"  image    {view} {uid} digest {made.images[uid]}" for uid in uids)
+    for fact in made.facts:
+        value = "" if fact.value is None else f" = {fact.value} {fact.unit}".rstrip()
+        yield f"  fact     {fact.system}:{fact.code}{value}, recorded {fact.recorded:%Y-%m-%d %H:%M}"
+    yield from (f"  feature  {name} = {value}" for name, value in result.clinical.items())
+    for each in made.deliveries:
+        outcome = f" {_when(each.sent)}" if each.sent else f": {each.error}" if each.error else ""
+        yield f"  to {each.destination}  {each.format} {each.identifier} {each.state}{outcome}"
+
+
+def _counts(counts: Mapping[Any, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items())
+
+
+def _when(time: datetime) -> str:
+    return f"{time.replace(tzinfo=UTC).astimezone():%Y-%m-%d %H:%M:%S %Z}"

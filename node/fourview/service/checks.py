@@ -1,0 +1,154 @@
+"""`fourview check`: tries all that the node depends on. It files nothing at any peer."""
+
+import secrets
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from errno import EADDRINUSE
+from functools import partial
+
+from pydicom import uid
+
+from fourview.dicom.client import echo
+from fourview.dicom.negotiation import LITTLE_ENDIAN, associate
+from fourview.dicom.settings import Peer
+from fourview.errors import PermanentError
+from fourview.hl7.client import probe
+from fourview.hl7.query import query_record
+from fourview.hl7.updates import Identifier
+from fourview.model.bundle import Bundle
+from fourview.network import Endpoint, Tls
+from fourview.reports.formats import Format
+from fourview.service.health import NO_MODEL, Finding, disk, examine
+from fourview.service.site import Destination, Site
+from fourview.store import models, nodes
+
+_CLASSES = {
+    Format.CAD_SR: uid.MammographyCADSRStorage,
+    Format.TID1500: uid.Comprehensive3DSRStorage,
+    Format.KEY_IMAGE: uid.SecondaryCaptureImageStorage,
+}
+_RENEW_WITHIN_DAYS = 14
+
+
+def check_site(site: Site) -> Iterator[Finding]:
+    """Peers are tried all at once, so that several dead ones cost one timeout."""
+    peers: dict[str, Callable[[], str]] = {
+        f"destination {each.key}": partial(_destination, each, site.dicom.ae_title)
+        for each in site.destinations
+    }
+    if site.archive:
+        peers["archive"] = partial(_archive, site.archive, site.dicom.ae_title)
+    if site.ehr:
+        peers["ehr"] = partial(_ehr, site)
+    if site.worklist:
+        peers["worklist"] = partial(_ris, site.worklist, site.worklist.timeout_s)
+    with ThreadPoolExecutor(16) as threads:
+        answers = threads.map(examine, peers, peers.values())
+        yield from _own(site)
+        yield from answers
+
+
+def _own(site: Site) -> Iterator[Finding]:
+    running, active = False, None
+
+    def database() -> str:
+        nonlocal running, active
+        with closing(site.open_database()) as opened, opened.write() as session:
+            running = site.node in set(session.scalars(nodes.alive()))
+            active = models.active(session)
+            return str(opened.engine.url.set(query={}))  # which hides the password
+
+    yield examine("disk", partial(disk, site))
+    yield (finding := examine("database", database))
+    if finding.ok:
+        yield examine("model", partial(_model, site, active))
+    listeners = {"dicom": site.dicom, "hl7": site.hl7, "web": site.web}
+    with ExitStack() as held:  # so that two sections with one port are found out
+        for name, endpoint in listeners.items():
+            if endpoint:
+                yield examine(f"{name} port", partial(_port, name, endpoint, held, running))
+            if endpoint and endpoint.tls:
+                yield examine(f"{name} TLS", partial(_certificate, endpoint.tls))
+
+
+def _model(site: Site, active: str | None) -> str:
+    if active is None:
+        return f"{NO_MODEL}; add one with `fourview model add`"
+    try:
+        manifest = Bundle.open(site.models_dir / active).manifest
+    except PermanentError as error:
+        raise PermanentError(f"{error}, or activate another model") from error
+    return f"{active}{', a DEMO model: not for patient care' * manifest.demo}"
+
+
+def _port(name: str, endpoint: Endpoint, held: ExitStack, running: bool) -> str:
+    family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
+    try:
+        held.enter_context(socket.create_server((endpoint.host, endpoint.port), family=family))
+    except OSError as error:
+        if error.errno == EADDRINUSE and running:
+            return f"{endpoint.address} is in use, and this node is running"
+        raise PermanentError(
+            f"cannot listen on {endpoint.address}: {error.strerror}; "
+            f"stop the program that has the port, or change {name}.host or {name}.port"
+        ) from error
+    return f"{endpoint.address} is free"
+
+
+def _certificate(tls: Tls) -> str:
+    """Shake hands with ourselves in memory: `ssl` has no other way to read a certificate."""
+    tls.server_context()
+    trusting = ssl.create_default_context(cafile=tls.certificate)
+    trusting.check_hostname = False
+    trusting.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
+    up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = trusting.wrap_bio(down, up)
+    context = tls.model_copy(update={"ca": None}).server_context()
+    server = context.wrap_bio(up, down, server_side=True)
+    try:
+        for side in (client, server) * 3:
+            with suppress(ssl.SSLWantReadError):
+                side.do_handshake()
+    except ssl.SSLCertVerificationError as error:
+        raise PermanentError(f"{tls.certificate}: {error.verify_message}; renew it") from error
+    until = str((client.getpeercert() or {})["notAfter"])
+    soon = ssl.cert_time_to_seconds(until) - time.time() < _RENEW_WITHIN_DAYS * 86_400
+    return f"the certificate is valid until {until}{'; renew it soon' * soon}"
+
+
+def _destination(peer: Destination, calling_ae: str) -> str:
+    echo(peer, calling_ae=calling_ae)
+    proposals = [(str(_CLASSES[format]), LITTLE_ENDIAN) for format in dict.fromkeys(peer.formats)]
+    with associate(peer, calling_ae, proposals) as association:
+        refused = [format for format in peer.formats if not association.context(_CLASSES[format])]
+    if refused:
+        raise PermanentError(
+            f"{peer.name} does not accept {_CLASSES[refused[0]].name}; "
+            f'enable it there, or take "{refused[0]}" out of `formats`'
+        )
+    return f"{peer.name} answers, and accepts {', '.join(peer.formats)}"
+
+
+def _archive(peer: Peer, calling_ae: str) -> str:
+    echo(peer, calling_ae=calling_ae)
+    return f"{peer.name} answers"
+
+
+def _ehr(site: Site) -> str:
+    assert site.ehr
+    nobody = Identifier(f"FVCHECK{secrets.token_hex(4).upper()}", site.dicom.issuer)
+    if query_record(site.ehr, nobody, zone=site.timezone):
+        raise PermanentError(
+            f"{site.ehr.address} gave a record for a patient ID that cannot exist; "
+            "have it answer only for the ID that is asked for"
+        )
+    return f"{site.ehr.address} answers queries for {' and '.join(site.ehr.queries)}"
+
+
+def _ris(endpoint: Endpoint, timeout_s: float) -> str:
+    probe(endpoint, timeout_s=timeout_s)
+    return f"{endpoint.address} takes connections"

@@ -1,0 +1,95 @@
+"""Whether a running node is well. `fourview check` shares its findings about the disk."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fourview.errors import PermanentError
+from fourview.service.listeners import ListenerProcess
+from fourview.service.logs import describe
+from fourview.service.scorers import Scorers
+from fourview.service.site import Site
+from fourview.store import alerts, models, nodes
+from fourview.store.database import Database
+from fourview.store.outbox import WORKLIST
+from fourview.store.tables import AlertKind
+
+NO_MODEL = "none is active, so studies are collected and nothing is flagged"
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    ok: bool
+    detail: str
+
+
+def examine(name: str, test: Callable[[], str]) -> Finding:
+    """`test` says what it found, or raises what to fix."""
+    try:
+        return Finding(name, True, test())
+    except Exception as error:
+        return Finding(name, False, describe(error))
+
+
+def destinations(site: Site) -> list[str]:
+    """Their names in the outbox."""
+    return [each.key for each in site.destinations] + ([WORKLIST] if site.worklist else [])
+
+
+def disk(site: Site) -> str:
+    try:
+        site.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        spool = site.open_spool()
+        with tempfile.TemporaryFile(dir=spool.folder, buffering=0) as file:
+            file.write(b"\0")
+    except OSError as error:
+        raise PermanentError(
+            f"cannot write in the data folder: {error.strerror}; "
+            "give it to the node's user, or change data_dir"
+        ) from error
+    free_mb, least_mb = spool.free_mb(), site.storage.least_free_mb
+    if free_mb <= least_mb:
+        raise PermanentError(
+            f"{free_mb:,.0f} MB are free, and under {least_mb:,.0f} MB images are refused; "
+            "free some space, or lower storage.retention_days"
+        )
+    return f"{free_mb / 1000:,.1f} GB free"
+
+
+@dataclass(frozen=True)
+class Health:
+    site: Site
+    database: Database
+    listeners: Sequence[ListenerProcess]
+    scorers: Scorers
+
+    def __call__(self) -> list[Finding]:
+        return [
+            examine("database", self._database),
+            *(
+                Finding(each.kind, not each.has_died, "has died" if each.has_died else "listening")
+                for each in self.listeners
+            ),
+            examine("disk", lambda: disk(self.site)),
+            examine("model", self._model),
+        ]
+
+    def _database(self) -> str:
+        with self.database.read() as session:
+            if self.site.node not in set(session.scalars(nodes.alive())):
+                raise PermanentError(
+                    "it can be read, but the node's heartbeat is not being written"
+                )
+        return self.database.engine.name
+
+    def _model(self) -> str:
+        with self.database.read() as session:
+            active, broken = models.active(session), alerts.subjects(session, AlertKind.MODEL)
+        if active is None:
+            return NO_MODEL
+        if (scorer := self.scorers.latest) and scorer.manifest.id == active:
+            return active
+        if active in broken:
+            raise PermanentError(f"{active} cannot be loaded, so studies wait; see its alert")
+        return f"loading {active}"

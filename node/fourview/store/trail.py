@@ -1,0 +1,106 @@
+"""The audit trail: what made each result, where it went, and who looked at it or changed it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session, undefer
+
+from fourview.clinical.facts import Fact
+from fourview.errors import PermanentError
+from fourview.model.result import Result
+from fourview.store.tables import Delivery, DeliveryState, Event, Image, Revision, Study, StudyState
+
+
+@dataclass(frozen=True)
+class Received:
+    sop_uid: str
+    kind: str
+    """Its view, or why it can fill none."""
+    digest: str
+    sender: str
+    received: datetime
+
+
+@dataclass(frozen=True)
+class Sent:
+    destination: str
+    format: str
+    identifier: str
+    state: DeliveryState
+    attempts: int
+    sent: datetime | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Made:
+    number: int
+    created: datetime
+    model: str
+    result: Result
+    images: dict[str, str]
+    facts: list[Fact]
+    deliveries: list[Sent]
+
+
+@dataclass(frozen=True)
+class Act:
+    time: datetime
+    actor: str
+    action: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Trail:
+    study_uid: str
+    accession: str
+    state: StudyState
+    objects: list[Received]
+    revisions: list[Made]
+    events: list[Act]
+
+
+def find_studies(session: Session, name: str) -> list[Study]:
+    """By study UID or accession number. Several studies may share the latter."""
+    query = select(Study).where((Study.uid == name) | (Study.accession == name))
+    if name and (found := session.scalars(query.order_by(Study.received)).all()):
+        return list(found)
+    raise PermanentError("no study has that UID or accession number")
+
+
+def trail(session: Session, study: Study) -> Trail:
+    images = select(Image).where(Image.study_uid == study.uid).order_by(Image.received)
+    revisions = select(Revision).where(Revision.study_uid == study.uid).order_by(Revision.number)
+    sent: dict[int, list[Sent]] = {}
+    for d in session.scalars(
+        select(Delivery).where(Delivery.study_uid == study.uid).order_by(Delivery.id)
+    ):
+        sent.setdefault(d.revision, []).append(
+            Sent(d.destination, d.format, d.identifier, d.state, d.attempts, d.sent, d.error)
+        )
+    return Trail(
+        study.uid,
+        study.accession,
+        study.state,
+        [
+            Received(i.sop_uid, _kind(i), i.digest, i.sender, i.received)
+            for i in session.scalars(images)
+        ],
+        [
+            Made(r.number, r.created, r.model, r.result, r.images, r.facts, sent.get(r.number, []))
+            for r in session.scalars(revisions.options(undefer(Revision.facts)))
+        ],
+        acts(session, Event.subject == study.uid),
+    )
+
+
+def acts(session: Session, which: ColumnElement[bool]) -> list[Act]:
+    events = session.scalars(select(Event).where(which).order_by(Event.id))
+    return [Act(event.time, event.actor, event.action, event.subject) for event in events]
+
+
+def _kind(image: Image) -> str:
+    exclusion = image.header.exclusion
+    return exclusion.reason if exclusion else str(image.header.view)

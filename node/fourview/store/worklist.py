@@ -1,0 +1,115 @@
+"""The worklist page's studies: unread ones first, by category and score, then the newest read."""
+
+import unicodedata
+from dataclasses import dataclass
+from datetime import UTC, timedelta
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from fourview.model.result import Result, Triage
+from fourview.store import records
+from fourview.store.database import Database
+from fourview.store.tables import UNLISTED, Event, Revision, Study, now
+
+ORDER = (Triage.PRIORITY, Triage.NOT_PROCESSED, Triage.ROUTINE, Triage.LOW, None)
+"""An exam that could not be scored may be anything, so it goes ahead of the routine ones."""
+PAGE = 50
+_BATCH = 100
+_MOST_WORDS = 6
+
+
+@dataclass(frozen=True)
+class Filters:
+    search: str = ""
+    """Each word must be part of the name, the patient ID or the accession number."""
+    triage: Triage | None = None
+    read: bool | None = None
+    days: int | None = None
+    page: int = 1
+
+
+@dataclass(frozen=True)
+class Page:
+    rows: list[tuple[Study, Result | None]]
+    more: bool
+
+
+def page(session: Session, filters: Filters) -> Page:
+    states = [False, True] if filters.read is None else [filters.read]
+    query = select(Study).where(Study.read.in_(states))
+    if filters.triage:
+        query = query.where(Study.triage == filters.triage)
+    if filters.days:
+        query = query.where(Study.received > now() - timedelta(days=filters.days))
+    # The longest word rules out the most studies, so it is tried first.
+    for word in sorted(folded(filters.search).split(), key=len, reverse=True)[:_MOST_WORDS]:
+        query = query.where(Study.search.contains(word, autoescape=True))
+    query = query.order_by(Study.read, Study.place, Study.received)
+    studies = session.scalars(query.offset((filters.page - 1) * PAGE).limit(PAGE + 1)).all()
+    latest = (
+        select(Revision.result)
+        .join(Study, (Study.uid == Revision.study_uid) & (Study.revision == Revision.number))
+        .where(Study.uid.in_([study.uid for study in studies]))
+    )
+    results = {result.study_uid: result for result in session.scalars(latest)}
+    return Page([(s, results.get(s.uid)) for s in studies[:PAGE]], more=len(studies) > PAGE)
+
+
+def unread(session: Session) -> dict[Triage, int]:
+    """By category. Each is a stretch of the index, which is far quicker to count than to group."""
+    query = select(func.count()).where(Study.read.in_([False]))
+    return {
+        triage: session.scalar(query.where(Study.place.between(2 * rank, 2 * rank + 1))) or 0
+        for rank, triage in enumerate(ORDER)
+        if triage
+    }
+
+
+def catch_up(database: Database) -> None:
+    """List anew the studies that an image, a message or a result has changed."""
+    while True:
+        with database.read() as session:  # An idle node takes no write lock.
+            if session.scalar(select(Study.listed).where(UNLISTED).limit(1)) is None:
+                return
+        with database.write() as session:
+            query = select(Study).where(UNLISTED).limit(_BATCH).with_for_update(skip_locked=True)
+            changed = session.scalars(query).all()
+            for study in changed:
+                _relist(session, study)
+        if len(changed) < _BATCH:
+            return
+
+
+def mark(session: Session, uid: str, actor: str, *, read: bool) -> None:
+    """For a site whose feed does not say when a read is signed. A new revision undoes it."""
+    study = session.get_one(Study, uid, with_for_update=True)
+    study.marked_read = study.revision if read else None
+    _relist(session, study)
+    session.add(Event(actor=actor, action=f"marked it {'read' if read else 'unread'}", subject=uid))
+
+
+def list_as(study: Study, *, read: bool) -> None:
+    """Fill in the worklist's columns."""
+    study.read, study.listed = read, study.changes + study.revision
+    study.search = folded(f"{study.patient_name} {study.patient_id} {study.accession}")
+    if read:
+        study.place = -(study.acquired or study.received).replace(tzinfo=UTC).timestamp()
+    else:
+        study.place = 2 * ORDER.index(study.triage) + 1 - (study.malignancy or 0)
+
+
+def folded(text: str) -> str:
+    """Words without case, accents or a name's separators."""
+    letters = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    bare = (letter for letter in letters if not unicodedata.combining(letter))
+    spaced = (letter if letter.isprintable() and letter not in "^=," else " " for letter in bare)
+    return " ".join("".join(spaced).split())
+
+
+def _relist(session: Session, study: Study) -> None:
+    read = study.prior or study.marked_read == study.revision
+    if not read:
+        key = study.patient_id, study.issuer, study.accession, study.uid
+        read = bool((order := records.order_for(session, *key)) and order.signed)
+    list_as(study, read=read)

@@ -1,0 +1,96 @@
+"""`/health` and `/metrics`. They need no login, so they name no patient and no study."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy.exc import SQLAlchemyError
+
+from fourview import __version__
+from fourview.service.health import destinations
+from fourview.store.overview import Overview, overview
+from fourview.store.tables import AlertKind, now
+from fourview.web.context import Context, Shared
+
+router = APIRouter()
+
+
+@router.api_route("/health", methods=["GET", "HEAD"])
+def health(context: Shared) -> Response:
+    findings = context.health()
+    well = all(finding.ok for finding in findings)
+    parts = {each.name: {"ok": each.ok, "detail": each.detail} for each in findings}
+    return JSONResponse({"ok": well, "version": __version__, "parts": parts}, 200 if well else 503)
+
+
+@router.get("/metrics")
+def metrics(context: Shared) -> Response:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Site(context))
+    return Response(generate_latest(registry), media_type="text/plain; version=0.0.4")
+
+
+@dataclass(frozen=True)
+class _Site(Collector):
+    context: Context
+
+    def collect(self) -> Iterator[Metric]:
+        site, findings = self.context.site, self.context.health()
+        yield _gauge(
+            "healthy", "1 for a part that is well", "part", {f.name: f.ok for f in findings}
+        )
+        free = site.open_spool().free_mb() * 1e6
+        yield GaugeMetricFamily("fourview_disk_free_bytes", "In the spool", free)
+        try:
+            with self.context.database.read() as session:
+                seen = overview(session, destinations(site))
+        except SQLAlchemyError:
+            return  # `fourview_healthy` has said so.
+        yield from _studies(seen)
+        yield from _deliveries(seen)
+
+
+def _studies(seen: Overview) -> Iterator[Metric]:
+    yield GaugeMetricFamily("fourview_nodes", "Running", sum(node.alive for node in seen.nodes))
+    model = GaugeMetricFamily("fourview_model_info", "The active model", labels=["model", "demo"])
+    if seen.model:
+        model.add_metric([seen.model, str(seen.demo).lower()], 1)
+    yield model
+    yield _gauge("studies", "Stored", "state", seen.studies)
+    yield GaugeMetricFamily("fourview_studies_due", "Waiting to be scored", seen.due)
+    yield GaugeMetricFamily("fourview_studies_failed", "To retry", len(seen.failed_studies))
+    yield GaugeMetricFamily("fourview_studies_unanswered", "By the EHR", seen.unanswered)
+    yield _gauge("studies_last_day", "Received in the last 24 hours", "triage", seen.last_day)
+    if latency := seen.latency:
+        seconds = {"0.5": latency.median_s, "0.95": latency.p95_s, "1": latency.longest_s}
+        yield _gauge("latency_seconds", "Last image to first result", "quantile", seconds)
+    kinds = Counter(alert.kind for alert in seen.alerts)
+    yield _gauge("alerts", "Open", "kind", {kind: kinds[kind] for kind in AlertKind})
+    drifting = {alert.subject: 1 for alert in seen.alerts if alert.kind == AlertKind.DRIFT}
+    yield _gauge("drift_alarm", "A device that gets no low", "device", drifting)
+
+
+def _deliveries(seen: Overview) -> Iterator[Metric]:
+    queues, label = seen.queues, "destination"
+    yield _gauge("deliveries_waiting", "Queued", label, {q.destination: q.waiting for q in queues})
+    yield _gauge("deliveries_failed", "Given up", label, {q.destination: q.failed for q in queues})
+    ages = {q.destination: (now() - q.oldest).total_seconds() if q.oldest else 0 for q in queues}
+    yield _gauge("oldest_waiting_seconds", "The longest wait of a delivery", label, ages)
+    sent = CounterMetricFamily("fourview_deliveries_sent", "Accepted", labels=[label])
+    for queue in queues:
+        sent.add_metric([queue.destination], queue.sent)
+    yield sent
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[Any, float]) -> Metric:
+    family = GaugeMetricFamily(f"fourview_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([str(key)], float(value))
+    return family
