@@ -1,0 +1,113 @@
+"""`fourview evaluate`: its files, its refusals, and its agreement with the node."""
+
+import json
+import re
+import shutil
+from dataclasses import replace
+from datetime import datetime
+
+import pytest
+from pytest import approx
+from sklearn.metrics import roc_auc_score
+
+from fourview.errors import PermanentError
+from fourview.imaging.header import parse_header
+from fourview.imaging.preparation import prepare_file
+from fourview.model.scorer import Scorer
+from fourview.model.triage import TriageSettings, categorise
+from fourview_trainer.cohort_table import read_cohort
+from fourview_trainer.evaluation.predictions import predict
+from fourview_trainer.evaluation.report import write_evaluation
+from fourview_trainer.phantoms import make_phantom
+from tests.support.sketches import read_rows, write_rows
+
+
+def page(folder):
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_metrics_follow_from_the_predictions(trained):
+    rows = read_rows(trained.evaluation / "predictions.csv")
+    assert list(rows[0])[:5] == ["patient", "study", "side", "outcome", "malignancy"]
+    assert {row["patient"] for row in rows} == {f"S{woman}" for woman in range(180)}
+    labels = [row["outcome"] == "malignant" for row in rows]
+    for name, model in trained.metrics["comparison"]["breast"].items():
+        scores = [float(row["malignancy" if name == "combined" else name]) for row in rows]
+        assert model["auc"]["value"] == approx(roc_auc_score(labels, scores))
+    for left, right in zip(rows[::2], rows[1::2], strict=True):
+        score = max(float(left["malignancy"]), float(right["malignancy"]))
+        category = categorise(score, trained.bundle.manifest, TriageSettings())
+        assert left["triage_by_score"] == category
+    assert {row["triage_by_score"] for row in rows} == {"low", "routine", "priority"}
+
+
+def test_the_report_stands_alone_and_keeps_text_as_text(trained):
+    report = page(trained.evaluation)
+    assert f"{trained.metrics['malignancy']['exam']['auc']['value']:.3f}" in report
+    assert "Other Model (outside)" in report and "objections to low apply on top" in report
+    assert "<script" not in report and "&lt;script&gt;unit" in report
+    assert not re.search(r'(src|href)="(?!#|data:)', report)
+    assert not re.search(r"synthetic|not checked|Not measured|\bS1\d\b", report)
+
+
+def test_evaluate_gives_what_train_gave(sketches, trained, command, tmp_path):
+    table, compare = sketches.folder / "cohort.csv", ["--compare", "other model"]
+    command(
+        "evaluate", trained.bundle.folder, table, *sketches.options, *compare, "--out", tmp_path
+    )
+    assert json.loads((tmp_path / "metrics.json").read_text()) == trained.metrics
+
+
+def test_patients_that_the_bundle_learned_from_are_refused(sketches, trained, command, tmp_path):
+    rows = [row | {"split": ""} for row in sketches.rows[600:760]]
+    table = write_rows(sketches.folder / "unsplit.csv", rows)
+    arguments = [table, *sketches.options, "--out", tmp_path / "out"]
+    with pytest.raises(PermanentError, match="learned from 10 of these 40 patients"):
+        command("evaluate", trained.bundle.folder, *arguments)
+
+    command("evaluate", shutil.copytree(trained.bundle.folder, tmp_path / "copy"), *arguments)
+    assert "Overlap with training was not checked" in page(tmp_path / "out")
+    assert len(read_rows(tmp_path / "out" / "predictions.csv")) == 80
+
+
+@pytest.mark.parametrize("outcome", [None, "normal", "malignant"])
+def test_a_section_without_labels_says_so(outcome, sketches, trained, tmp_path):
+    rows = [
+        {"outcome": outcome} | {name: row[name] for name in ("file", "patient", "view")}
+        for row in sketches.rows[:12]
+    ]
+    cohort = read_cohort(write_rows(sketches.folder / "bare.csv", rows))
+    metrics = write_evaluation(predict(trained.bundle, cohort, sketches.folder / "cache"), tmp_path)
+    sections = "malignancy abnormality comparison calibration subgroups triage risk density"
+    assert all("absent" in metrics[name] for name in sections.split())
+    assert page(tmp_path).count("Not measured") == 9
+    assert "3 exams were scored without the clinical record" in page(tmp_path)
+
+
+def test_a_demo_model_says_so(sketches, trained, tmp_path):
+    demo = trained.bundle.manifest.model_copy(update={"demo": True})
+    cohort = sketches.cohort
+    few = replace(cohort, exams=[replace(exam, recalled=None) for exam in cohort.exams[:9]])
+    bundle = replace(trained.bundle, manifest=demo)
+    assert write_evaluation(predict(bundle, few, sketches.folder / "cache"), tmp_path)["synthetic"]
+    for words in ("demo model", "figures are synthetic", "does not say which exams were recalled"):
+        assert words in page(tmp_path)
+
+
+def test_the_node_gives_the_same_numbers(trained, tmp_path):
+    phantom = make_phantom(3, acquired=datetime(2020, 1, 1))
+    files = dict(zip(phantom.images, phantom.write(tmp_path), strict=True))
+    cohort = read_cohort(
+        write_rows(tmp_path / "cohort.csv", [{"file": file} for file in files.values()]),
+        write_rows(tmp_path / "clinical.csv", [{"patient": phantom.patient.id, "marker": 2.5}]),
+    )
+    scores, scorer = predict(trained.bundle, cohort, tmp_path).scores, Scorer(trained.bundle)
+    result = scorer.score(
+        map(parse_header, phantom.images.values()),
+        lambda h: scorer.embed(prepare_file(files[h.view], h.view, scorer.manifest.framing)),
+        cohort.record_of(cohort.exams[0]),
+        TriageSettings(),
+    ).result
+    breasts = [result.left.malignancy, result.right.malignancy]
+    assert scores.breast["malignancy"] == approx(breasts, rel=0.01)
+    assert scores.risk[0] == approx(result.risk, rel=0.01)
