@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint offline
 
 demo: .venv/.installed
 	$(BIN)/fourview demo $(ARGS)
@@ -14,6 +14,15 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# All that an install with no network needs, for this Python and this kind of machine.
+OFFLINE ?= dist/offline
+BACKBONES ?= resnet18.tv_in1k
+offline: | $(BIN)/pip
+	$(BIN)/pip wheel --wheel-dir '$(OFFLINE)/wheels' '.[postgres]' $(ARGS)
+	$(BIN)/pip install --no-index --find-links '$(OFFLINE)/wheels' huggingface_hub
+	$(BIN)/python deploy/gather_weights.py '$(OFFLINE)/weights' $(BACKBONES)
+	cp -R deploy/fourview.service deploy/route-to-fourview.lua docs '$(OFFLINE)'
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
