@@ -159,9 +159,15 @@ class Pipeline:
                 and study.malignancy is None
                 and reading.embeddings
             ):
-                for observer in self._observers:
-                    observer(claim, reading, joined.record)
+                self._tell_observers(claim, reading, joined.record)
         return None
+
+    def _tell_observers(self, claim: Claim, reading: "Reading", record: ClinicalRecord) -> None:
+        for observer in self._observers:
+            try:
+                observer(claim, reading, record)
+            except Exception:
+                log.exception("a result could not be monitored", extra={"study": claim.study.uid})
 
     def _commit(
         self,
