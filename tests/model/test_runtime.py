@@ -3,6 +3,7 @@ import pytest
 import torch
 from torch import nn
 
+from fourview.model import runtime
 from fourview.model.architecture import NetworkSpec
 from fourview.model.backbones import Trunk
 from fourview.model.runtime import TunedTrunk
@@ -37,3 +38,17 @@ def test_the_tuned_trunk_equals_the_plain_one(spec, folds):
     assert plain.shape[1] == trunk.channels
     assert (tuned(pixels) - plain).abs().max() < 1e-4 * plain.abs().max()
     assert any(isinstance(each, nn.BatchNorm2d) for each in tuned._trunk.modules()) != folds
+
+
+def test_winograd_and_threads_give_the_plain_answer(monkeypatch):
+    monkeypatch.setattr(runtime, "_CORES", 2)
+    torch.manual_seed(0)
+    options = {"layers": [1, 1, 1, 1], "channels": [64] * 4, "zero_init_last": False}
+    spec = NetworkSpec(backbone="resnet18", options=options, heads=[{"task": "malignancy"}])
+    trunks = [Trunk(spec).eval() for _ in range(3)]
+    pixels = np.random.default_rng(0).integers(256, size=(320, 250), dtype=np.uint8)
+    tuned = runtime.Trunks(trunks, torch.float32)
+    for trunk, maps in zip(trunks, tuned(pixels), strict=True):
+        with torch.no_grad():
+            plain = trunk(torch.from_numpy(pixels)[None, None].float())
+        assert (maps.cpu() - plain).abs().max() < 1e-4 * plain.abs().max()

@@ -1,5 +1,6 @@
 import csv
 from datetime import datetime
+from random import Random
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from tests.support.machine import real_data
 
 def first_alarm(exams, seed):
     """The number of the exam at which any measure's watch fires."""
-    random, watches = np.random.default_rng(seed), {}
+    random, watches = Random(seed), {}
     for number, values in enumerate(exams):
         for name, value in values.items():
             watch = watches.get(name) or Watch()
@@ -55,7 +56,6 @@ def test_a_change_of_gamma_is_caught_within_200_real_exams():
             women.setdefault(row["patient"], []).append(prepared.pixels)
     for gamma in (0.8, 1.2):
         found = list(delays(before_and_after(women.values(), gamma), 450, 10))
-        print(gamma, sorted(found))
         assert min(found) >= 0 and max(found) < 200
 
 
@@ -66,7 +66,8 @@ def test_at_most_one_of_twenty_long_unchanged_streams_alarms():
         columns = {f"image {n}": shared + random.standard_t(3, 10_000) for n in range(5)}
         columns |= {"score": score, PRIORITY_RATE: score > 0.029}
         columns["missing"] = random.poisson(0.3, 10_000)
-        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        rows = np.column_stack(list(columns.values())).tolist()
+        return (dict(zip(columns, row, strict=True)) for row in rows)
 
     assert sum(first_alarm(stream(seed), seed) is not None for seed in range(20)) <= 1
 

@@ -1,6 +1,8 @@
-"""Runs a trained trunk as quickly as this machine allows."""
+"""Runs trained trunks as quickly as this machine allows."""
 
 import copy
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -8,6 +10,9 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from fourview.model.backbones import Trunk
+from fourview.model.winograd import use_winograd
+
+_CORES = torch.get_num_threads()
 
 
 def best_device() -> torch.device:
@@ -29,12 +34,39 @@ class TunedTrunk:
         self.device, self.dtype = device, dtype
         self._trunk = _folded(copy.deepcopy(trunk).cpu().eval())
         self._trunk.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if (device.type, dtype) == ("cpu", torch.float32):
+            use_winograd(self._trunk)
 
     @torch.inference_mode()
     def __call__(self, pixels: np.ndarray) -> Tensor:
         """N x H x W bytes to N x C x h x w, left on the device."""
         batch = torch.from_numpy(pixels).to(self.device)[:, None].to(self.dtype)
         return self._trunk(batch.contiguous(memory_format=torch.channels_last))
+
+
+class Trunks:
+    """A bundle's trunks, which all see the same image.
+
+    With no more cores than trunks, each runs on a thread of its own. That beats splitting every
+    layer across the cores, whose threads then wait for each other whenever a decoder runs.
+    """
+
+    def __init__(self, trunks: Iterable[Trunk], dtype: torch.dtype | None = None) -> None:
+        device = best_device()
+        self._trunks = [TunedTrunk(trunk, device, dtype or fast_dtype(device)) for trunk in trunks]
+        self._map: Callable[..., Iterable[Tensor]] = map
+        if device.type == "cpu" and 1 < _CORES <= len(self._trunks):
+            threads = min(len(self._trunks), _CORES + 1)
+            self._map = ThreadPoolExecutor(threads, "trunk", _use_one_core).map
+
+    def __call__(self, pixels: np.ndarray) -> list[Tensor]:
+        """H x W bytes to each trunk's 1 x C x h x w."""
+        return list(self._map(lambda trunk: trunk(pixels[None]), self._trunks))
+
+
+def _use_one_core() -> None:
+    torch.get_num_threads()  # This thread's first use sets its default, and must come first.
+    torch.set_num_threads(1)
 
 
 @torch.no_grad()

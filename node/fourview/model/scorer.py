@@ -22,7 +22,7 @@ from fourview.model.manifest import sigmoid
 from fourview.model.network import pool
 from fourview.model.picture import PICTURE_ROWS, Picture
 from fourview.model.result import BreastScore, Mark, Result, Status, Triage
-from fourview.model.runtime import TunedTrunk, best_device, fast_dtype
+from fourview.model.runtime import Trunks
 from fourview.model.schema import IN_THE_IMAGES
 from fourview.model.triage import TriageSettings, categorise, objections_to_low
 
@@ -63,17 +63,18 @@ class Scorer:
         """`dtype` overrides the machine's fastest precision."""
         self.manifest = bundle.manifest
         self.ensemble = Ensemble.load(bundle)
-        device = best_device()
-        self.trunks = []
+        self.run_trunks: Callable[[np.ndarray], list[torch.Tensor]] = Trunks(
+            (network.trunk for network in self.ensemble.networks), dtype
+        )
         for network in self.ensemble.networks:
-            self.trunks.append(TunedTrunk(network.trunk, device, dtype or fast_dtype(device)))
             del network.trunk  # The tuned copy replaces it.
 
     @torch.inference_mode()
     def embed(self, prepared: Prepared) -> Embedding:
         pooled, heats = [], []
-        for network, trunk in zip(self.ensemble.networks, self.trunks, strict=True):
-            maps = trunk(prepared.pixels[None]).float().cpu()
+        outputs = self.run_trunks(prepared.pixels)
+        for network, output in zip(self.ensemble.networks, outputs, strict=True):
+            maps = output.float().cpu()
             features = pool(maps)
             pooled.append(features.numpy()[0])
             for head in network.heads:

@@ -6,23 +6,25 @@ and no baseline error. Two CUSUMs bet on the ranks, one on a rise and one on a f
 """
 
 import math
+from array import array
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from statistics import NormalDist
-
-import numpy as np
 
 BASELINE_EXAMS = 2000
 """The baseline grows to this size, and is then frozen so that a slow drift cannot hide in it."""
 ALARM_LOG_ODDS = 15.5
 """A CUSUM of log likelihood ratios reaches h falsely at most once in e^h looks: 5 million."""
 _SHIFT_SD = 0.5
+_NORMAL = NormalDist()
 _RARE = 0.05
 _RARE_RISEN, _RARE_FALLEN = 0.125, 0.015
 
 
 @dataclass(frozen=True)
 class Watch:
-    baseline: np.ndarray = field(default_factory=lambda: np.empty(0, "<f4"))
+    baseline: "array[float]" = field(default_factory=lambda: array("d"))
+    """Sorted."""
     rise: float = 0
     fall: float = 0
 
@@ -35,8 +37,8 @@ class Watch:
 
     def after(self, value: float, chance: float, *, rare: bool = False) -> "Watch":
         """`chance`, uniform from 0 to 1, breaks ties. A `rare` measure is 1 about once in 20."""
-        single = np.float32(value)
-        below, equal = (self.baseline < single).sum(), (self.baseline == single).sum()
+        below = bisect_left(self.baseline, value)
+        equal = bisect_right(self.baseline, value, below) - below
         rank = min(max((below + chance * (equal + 1)) / (len(self.baseline) + 1), 1e-9), 1 - 1e-9)
         if rare:
             rise, fall = (
@@ -44,8 +46,10 @@ class Watch:
                 for rate in (_RARE_RISEN, _RARE_FALLEN)
             )
         else:
-            score = NormalDist().inv_cdf(rank)
-            rise, fall = (sign * _SHIFT_SD * score - _SHIFT_SD**2 / 2 for sign in (1, -1))
-        growing = len(self.baseline) < BASELINE_EXAMS
-        baseline = np.append(self.baseline, single) if growing else self.baseline
+            pull, cost = _SHIFT_SD * _NORMAL.inv_cdf(rank), _SHIFT_SD**2 / 2
+            rise, fall = pull - cost, -pull - cost
+        baseline = self.baseline
+        if len(baseline) < BASELINE_EXAMS:
+            baseline = baseline[:]
+            baseline.insert(below, value)
         return Watch(baseline, max(0, self.rise + rise), max(0, self.fall + fall))

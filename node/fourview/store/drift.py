@@ -1,12 +1,12 @@
 """Each device's drift tests, and the alarms that they raise."""
 
 import random
+from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean
 
-import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -75,12 +75,12 @@ def charts(session: Session) -> list[Chart]:
             points = [(time, fmean(values)) for time, values in series if values]
             watch = _watch(row)
             alarm = device in held and watch.shift is not None
-            found.append(Chart(device, row.measure, points, float(watch.baseline.mean()), alarm))
+            found.append(Chart(device, row.measure, points, fmean(watch.baseline), alarm))
     return found
 
 
 def _watch(row: StoredWatch) -> Watch:
-    return Watch(np.frombuffer(row.baseline, "<f4"), row.rise, row.fall)
+    return Watch(array("d", row.baseline), row.rise, row.fall)
 
 
 def _notice_upgrade(session: Session, device: Device) -> None:
