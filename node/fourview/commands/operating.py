@@ -21,9 +21,9 @@ def check(config: Config = DEFAULT_CONFIG) -> None:
 
     site, failures = read_site(config), 0
     print(f"ok    settings: {config}")
-    for finding in check_site(site):
-        failures += not finding.ok
-        print(f"{'ok  ' if finding.ok else 'FAIL'}  {finding.name}: {finding.detail}", flush=True)
+    for each in check_site(site):
+        failures += not each.ok
+        print(f"{'ok  ' if each.ok else 'FAIL'}  {each.name}: {each.detail}", flush=True)
     if not (site.destinations or site.worklist):
         print("note  there is no [[destinations]] or [worklist], so results are sent nowhere")
     if failures:
@@ -87,7 +87,7 @@ def audit(
     as_json: Json = False,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
-    """Show what made a study's results, where they went and who saw them; or all that people did."""
+    """Show what made a study's results, where they went and who saw them; or what people did."""
     from datetime import timedelta
 
     from fourview.commands.printing import act_line, print_json, print_lines, trail_lines

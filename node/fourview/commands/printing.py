@@ -78,13 +78,14 @@ def act_line(act: Act) -> str:
 def _revision_lines(made: Made) -> Iterator[str]:
     result = made.result
     score = "" if result.malignancy is None else f" Malignancy {percent(result.malignancy)}."
-    yield f"Revision {made.number}, {_when(made.created)}, model {made.model}{' (DEMO)' * result.demo}"
+    model = made.model + " (DEMO)" * result.demo
+    yield f"Revision {made.number}, {_when(made.created)}, model {model}"
     yield f"  {headline(result)}{score}"
     for view, uids in result.views.items():
         yield from (f"  image    {view} {uid} digest {made.images[uid]}" for uid in uids)
     for fact in made.facts:
         value = "" if fact.value is None else f" = {fact.value} {fact.unit}".rstrip()
-        yield f"  fact     {fact.system}:{fact.code}{value}, recorded {fact.recorded:%Y-%m-%d %H:%M}"
+        yield f"  fact     {fact.system}:{fact.code}{value}, dated {fact.recorded:%Y-%m-%d %H:%M}"
     yield from (f"  feature  {name} = {value}" for name, value in result.clinical.items())
     for each in made.deliveries:
         outcome = f" {_when(each.sent)}" if each.sent else f": {each.error}" if each.error else ""

@@ -22,7 +22,7 @@ from fourview.hl7.updates import Identifier
 from fourview.model.bundle import Bundle
 from fourview.network import Endpoint, Tls
 from fourview.reports.formats import Format
-from fourview.service.health import NO_MODEL, Finding, disk, examine
+from fourview.service.health import NO_MODEL, Check, disk, examine
 from fourview.service.site import Destination, Site
 from fourview.store import models, nodes
 
@@ -34,7 +34,7 @@ _CLASSES = {
 _RENEW_WITHIN_DAYS = 14
 
 
-def check_site(site: Site) -> Iterator[Finding]:
+def check_site(site: Site) -> Iterator[Check]:
     """Peers are tried all at once, so that several dead ones cost one timeout."""
     peers: dict[str, Callable[[], str]] = {
         f"destination {each.key}": partial(_destination, each, site.dicom.ae_title)
@@ -52,7 +52,7 @@ def check_site(site: Site) -> Iterator[Finding]:
         yield from answers
 
 
-def _own(site: Site) -> Iterator[Finding]:
+def _own(site: Site) -> Iterator[Check]:
     running, active = False, None
 
     def database() -> str:
@@ -63,8 +63,8 @@ def _own(site: Site) -> Iterator[Finding]:
             return str(opened.engine.url.set(query={}))  # which hides the password
 
     yield examine("disk", partial(disk, site))
-    yield (finding := examine("database", database))
-    if finding.ok:
+    yield (check := examine("database", database))
+    if check.ok:
         yield examine("model", partial(_model, site, active))
     listeners = {"dicom": site.dicom, "hl7": site.hl7, "web": site.web}
     with ExitStack() as held:  # so that two sections with one port are found out

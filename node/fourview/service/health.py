@@ -1,4 +1,4 @@
-"""Whether a running node is well. `fourview check` shares its findings about the disk."""
+"""Whether a running node is well. `fourview check` shares the check of the disk."""
 
 import tempfile
 from collections.abc import Callable, Sequence
@@ -18,18 +18,18 @@ NO_MODEL = "none is active, so studies are collected and nothing is flagged"
 
 
 @dataclass(frozen=True)
-class Finding:
+class Check:
     name: str
     ok: bool
     detail: str
 
 
-def examine(name: str, test: Callable[[], str]) -> Finding:
+def examine(name: str, test: Callable[[], str]) -> Check:
     """`test` says what it found, or raises what to fix."""
     try:
-        return Finding(name, True, test())
+        return Check(name, True, test())
     except Exception as error:
-        return Finding(name, False, describe(error))
+        return Check(name, False, describe(error))
 
 
 def destinations(site: Site) -> list[str]:
@@ -64,11 +64,11 @@ class Health:
     listeners: Sequence[ListenerProcess]
     scorers: Scorers
 
-    def __call__(self) -> list[Finding]:
+    def __call__(self) -> list[Check]:
         return [
             examine("database", self._database),
             *(
-                Finding(each.kind, not each.has_died, "has died" if each.has_died else "listening")
+                Check(each.kind, not each.has_died, "has died" if each.has_died else "listening")
                 for each in self.listeners
             ),
             examine("disk", lambda: disk(self.site)),

@@ -15,6 +15,7 @@ from fourview.store.tables import UNLISTED, Event, Revision, Study, now
 ORDER = (Triage.PRIORITY, Triage.NOT_PROCESSED, Triage.ROUTINE, Triage.LOW, None)
 """An exam that could not be scored may be anything, so it goes ahead of the routine ones."""
 PAGE = 50
+MOST_COUNTED = 5000
 _BATCH = 100
 _MOST_WORDS = 6
 
@@ -57,13 +58,13 @@ def page(session: Session, filters: Filters) -> Page:
 
 
 def unread(session: Session) -> dict[Triage, int]:
-    """By category. Each is a stretch of the index, which is far quicker to count than to group."""
-    query = select(func.count()).where(Study.read.in_([False]))
-    return {
-        triage: session.scalar(query.where(Study.place.between(2 * rank, 2 * rank + 1))) or 0
-        for rank, triage in enumerate(ORDER)
-        if triage
-    }
+    """By category, up to `MOST_COUNTED`. Each is one stretch of the index."""
+    query = select(Study.place).where(Study.read.in_([False])).limit(MOST_COUNTED)
+    counts = {}
+    for rank, triage in enumerate(filter(None, ORDER)):
+        stretch = query.where(Study.place.between(2 * rank, 2 * rank + 1)).subquery()
+        counts[triage] = session.scalar(select(func.count()).select_from(stretch)) or 0
+    return counts
 
 
 def catch_up(database: Database) -> None:

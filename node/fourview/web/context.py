@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fourview.reports import wording
-from fourview.service.health import Finding
+from fourview.service.health import Check
 from fourview.service.site import Site
 from fourview.store import alerts
 from fourview.store.database import Database
@@ -26,7 +26,7 @@ _SAME_VIEW_S = 300
 
 class Context:
     def __init__(
-        self, site: Site, database: Database, decoders: Workers, health: Callable[[], list[Finding]]
+        self, site: Site, database: Database, decoders: Workers, health: Callable[[], list[Check]]
     ) -> None:
         assert site.web
         self.site, self.settings, self.database, self.health = site, site.web, database, health

@@ -23,9 +23,9 @@ router = APIRouter()
 
 @router.api_route("/health", methods=["GET", "HEAD"])
 def health(context: Shared) -> Response:
-    findings = context.health()
-    well = all(finding.ok for finding in findings)
-    parts = {each.name: {"ok": each.ok, "detail": each.detail} for each in findings}
+    checks = context.health()
+    well = all(check.ok for check in checks)
+    parts = {each.name: {"ok": each.ok, "detail": each.detail} for each in checks}
     return JSONResponse({"ok": well, "version": __version__, "parts": parts}, 200 if well else 503)
 
 
@@ -42,10 +42,8 @@ class _Site(Collector):
     context: Context
 
     def collect(self) -> Iterator[Metric]:
-        site, findings = self.context.site, self.context.health()
-        yield _gauge(
-            "healthy", "1 for a part that is well", "part", {f.name: f.ok for f in findings}
-        )
+        site, checks = self.context.site, self.context.health()
+        yield _gauge("healthy", "1 for a part that is well", "part", {c.name: c.ok for c in checks})
         free = site.open_spool().free_mb() * 1e6
         yield GaugeMetricFamily("fourview_disk_free_bytes", "In the spool", free)
         try:

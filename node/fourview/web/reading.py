@@ -14,6 +14,7 @@ from fourview.imaging.views import choose_views
 from fourview.model.result import Triage
 from fourview.reports.hanging import HANGING_ORDER
 from fourview.store import worklist
+from fourview.store.intake import addressee
 from fourview.store.tables import Image, Revision, Study
 from fourview.store.trail import trail
 from fourview.web.context import Shared
@@ -60,6 +61,7 @@ def worklist_page(
         demo=any(result and result.demo for _, result in found.rows),
         found=found,
         unread=unread,
+        most_counted=worklist.MOST_COUNTED,
         filters=filters,
         link=lambda page: f"/?{request.url.include_query_params(page=page).query}",
     )
@@ -119,13 +121,10 @@ def _study(session: Session, uid: str) -> Study:
 
 def _shown(session: Session, uid: str) -> _Shown:
     study = _study(session, uid)
-    # A result from before a reassignment is another woman's.
-    latest = select(Revision).where(
-        Revision.study_uid == uid,
-        Revision.number == study.revision,
-        Revision.number >= study.first_revision,
-    )
-    revision = session.scalar(latest.options(undefer(Revision.heat)))
+    latest = select(Revision).filter_by(study_uid=uid, number=study.revision)
+    # A result from before a reassignment holds another woman's facts.
+    hers = study.filed_under and addressee(study.filed_under) == addressee(study.lead)
+    revision = session.scalar(latest.options(undefer(Revision.heat))) if hers else None
     rows = session.scalars(select(Image).where(Image.study_uid == uid))
     images = {image.sop_uid: image for image in rows}
     if revision:

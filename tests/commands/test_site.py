@@ -1,0 +1,141 @@
+import json
+import tomllib
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select
+from typer.testing import CliRunner
+
+from fourview.commands.site import app
+from fourview.errors import PermanentError
+from fourview.model.result import Result, Status, Triage
+from fourview.service.site import read_site
+from fourview.store.tables import (
+    Alert,
+    AlertKind,
+    Delivery,
+    DeliveryState,
+    Heartbeat,
+    Revision,
+    Study,
+    StudyState,
+    now,
+)
+from fourview.web.passwords import matches
+from tests.support.node import Served
+from tests.support.stored import delivery, store, study
+
+
+def revision(number, latency_s):
+    uid = f"1.2.{number}"
+    result = Result(uid, Status.REFUSED, Triage.NOT_PROCESSED, "m1", "no \x1b[2J view")
+    empty = {"images": {}, "facts": [], "heat": {}}
+    return Revision(
+        study_uid=uid,
+        number=1,
+        created=now(),
+        latency_s=latency_s,
+        model="m1",
+        result=result,
+        **empty,
+    )
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Served(tmp_path, destinations=[{"ae_title": "PACS", "port": 1}], worklist={"port": 2})
+    store(
+        site.database,
+        study(1),
+        study(2),
+        study(3, state=StudyState.FAILED),
+        study(4, inputs=None),
+        *(revision(number, seconds) for number, seconds in ((1, 2), (2, 9), (4, 1))),
+        delivery(1, state=DeliveryState.FAILED, error="refused", attempts=9),
+        delivery(1, "worklist", format="flag", state=DeliveryState.SENT, sent=now()),
+        delivery(2, due=now() + timedelta(hours=1), error="timed out", attempts=2),
+        delivery(2, "OLD"),
+        Alert(kind=AlertKind.STUDY_FAILED, subject="1.2.4", message="scoring failed"),
+        Heartbeat(name="up", seen=now() + timedelta(hours=1)),
+        Heartbeat(name="down", seen=now() - timedelta(hours=1)),
+    )
+    return site
+
+
+def run(site, *arguments, status=0):
+    done = CliRunner().invoke(app, [*arguments, f"--config={site.config}"], catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done.stdout
+
+
+def test_status(site):
+    line, text = run(site, "status", "--json"), run(site, "status")
+    seen = json.loads(line)
+    assert [(n["name"], n["alive"]) for n in seen["nodes"]] == [("down", False), ("up", True)]
+    assert (seen["studies"]["reported"], seen["studies"]["failed"]) == (3, 1)
+    assert [(q["destination"], q["waiting"], q["failed"], q["sent"]) for q in seen["queues"]] == [
+        ("PACS", 1, 1, 0),
+        ("worklist", 0, 0, 1),
+        ("OLD", 1, 0, 0),
+    ]
+    assert seen["latency"] == {"studies": 3, "median_s": 2, "p95_s": 9, "longest_s": 9}
+    assert seen["failed_studies"] == ["1.2.3", "1.2.4"]
+    for said in ("down: SILENT", "PACS: refused", "PACS: timed out", "OLD: site.toml no longer"):
+        assert said in text
+    assert not any(private in line + text for private in ("Phantom", "PH1", "A1"))
+
+
+@pytest.mark.parametrize(
+    ("choice", "sent", "scored"),
+    [
+        (["--all"], {"1.2.1", "1.2.2"}, {"1.2.3", "1.2.4"}),
+        (["--destination", "PACS"], {"1.2.1", "1.2.2"}, set()),
+        (["--destination", "worklist"], set(), set()),
+        (["--study", "A1"], {"1.2.1"}, set()),
+        (["--study", "1.2.4"], set(), {"1.2.4"}),
+    ],
+)
+def test_retry(site, choice, sent, scored):
+    run(site, "retry", *choice)
+    with site.database.read() as session:
+        ready = select(Delivery.study_uid).filter_by(destination="PACS", state="pending")
+        assert set(session.scalars(ready.where(Delivery.due <= now()))) == sent
+        assert set(session.scalars(select(Study.uid).where(Study.due <= now()))) == scored
+
+
+def test_wrong_calls_say_what_to_do(site):
+    run(site, "retry", status=2)
+    run(site, "retry", "--all", "--study", "A1", status=2)
+    for arguments, advice in {
+        ("retry", "--destination", "pacs"): "it has PACS, worklist",
+        ("retry", "--study", "A9"): "no study has",
+        ("audit", ""): "no study has",
+        ("clear", "7"): "no open alert 7",
+    }.items():
+        with pytest.raises(PermanentError, match=advice):
+            run(site, *arguments)
+
+
+def test_clearing_retrying_and_auditing_are_audited(site):
+    run(site, "clear", "1")
+    run(site, "retry", "--study", "A1")
+    assert "No alerts" in run(site, "status")
+    text = run(site, "audit", "A1")
+    for said in ("model m1", "no ?[2J view", "to PACS  cad-sr 1.9 pending", "retried deliveries"):
+        assert said in text
+    assert [json.loads(line)["action"] for line in run(site, "audit", "--json").splitlines()] == [
+        "cleared a study-failed alert",
+        "retried deliveries",
+        "read the audit trail",
+    ]
+
+
+def test_init_and_password_make_valid_settings(tmp_path):
+    config, runner = tmp_path / "site.toml", CliRunner()
+    assert runner.invoke(app, ["init", f"--config={config}"]).exit_code == 0
+    typed = runner.invoke(app, ["password", "room.2"], input="ten letters\n" * 2)
+    line = typed.stdout.strip()
+    assert list(tomllib.loads(line)) == ["room.2"]
+    config.write_text(config.read_text().replace("# [web.users]", f"[web.users]\n{line}"))
+    assert matches("ten letters", read_site(config).web.users["room.2"])
+    assert "at least 10" in str(runner.invoke(app, ["password", "a"], input="a\na\n").exception)
