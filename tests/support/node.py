@@ -56,9 +56,12 @@ class Served:
 
     def start(self):
         with self.log.open("ab") as log:
+            earlier = log.tell()
             command = [*FOURVIEW, "serve", "--config", self.config]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
         eventually(self._answers)
+        # The feed may start listening later than DICOM does.
+        eventually(lambda: b'"serving"' in self.log.read_bytes()[earlier:])
         return self
 
     def kill(self):
