@@ -53,6 +53,7 @@ def test_order_search_and_filters(database):
     assert listed(database) == [4, 2, 5, 3, 1, 6, 7]
     assert listed(database, triage=Triage.PRIORITY) == [4, 2]
     assert listed(database, triage=Triage.PRIORITY, days=7) == [4]
+    assert listed(database, triage=Triage.PRIORITY, read=False) == [4, 2]
     assert listed(database, read=True) == [7]
     for words in ("MULLER", "müll, phantom", "ph1 a1", "Phantom^Müller\0"):
         assert listed(database, search=words) == [1]

@@ -4,7 +4,7 @@ import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, timedelta
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from fourview.model.result import Result, Triage
@@ -39,7 +39,9 @@ class Page:
 def page(session: Session, filters: Filters) -> Page:
     states = [False, True] if filters.read is None else [filters.read]
     query = select(Study).where(Study.read.in_(states))
-    if filters.triage:
+    if filters.triage and filters.read is False:
+        query = query.where(_unread_as(filters.triage))
+    elif filters.triage:
         query = query.where(Study.triage == filters.triage)
     if filters.days:
         query = query.where(Study.received > now() - timedelta(days=filters.days))
@@ -58,11 +60,11 @@ def page(session: Session, filters: Filters) -> Page:
 
 
 def unread(session: Session) -> dict[Triage, int]:
-    """By category, up to `MOST_COUNTED`. Each is one stretch of the index."""
+    """By category, up to `MOST_COUNTED`."""
     query = select(Study.place).where(Study.read.in_([False])).limit(MOST_COUNTED)
     counts = {}
-    for rank, triage in enumerate(filter(None, ORDER)):
-        stretch = query.where(Study.place.between(2 * rank, 2 * rank + 1)).subquery()
+    for triage in filter(None, ORDER):
+        stretch = query.where(_unread_as(triage)).subquery()
         counts[triage] = session.scalar(select(func.count()).select_from(stretch)) or 0
     return counts
 
@@ -106,6 +108,11 @@ def folded(text: str) -> str:
     bare = (letter for letter in letters if not unicodedata.combining(letter))
     spaced = (letter if letter.isprintable() and letter not in "^=," else " " for letter in bare)
     return " ".join("".join(spaced).split())
+
+
+def _unread_as(triage: Triage) -> ColumnElement[bool]:
+    """The unread studies of a category are one stretch of the index."""
+    return Study.place.between(2 * ORDER.index(triage), 2 * ORDER.index(triage) + 1)
 
 
 def _relist(session: Session, study: Study) -> None:
