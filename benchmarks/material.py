@@ -50,7 +50,7 @@ def renamed(files: list[Path], folder: Path) -> list[Path]:
 
 
 def full_size_bundle(folder: Path) -> Path:
-    """Trained for a moment on small phantoms, then told to run at full size: weights cost no time."""
+    """Trained briefly on small phantoms, then run at full size: speed owes nothing to weights."""
     from fourview_trainer.training import write_manifest
 
     out = folder / "model"

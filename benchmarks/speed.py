@@ -168,9 +168,8 @@ def sustained(bench: Bench) -> None:
         for name in ("uncompressed", "JPEG 2000"):
             batch = [bench.fresh(name, place) for place in range(count)]
             send_all = partial(senders.map, partial(storescu, node.peer.port), batch)
-            print(
-                f"Sustained, {name}: {count / bench.until_reported(send_all, count):.2f} studies a second"
-            )
+            rate = count / bench.until_reported(send_all, count)
+            print(f"Sustained, {name}: {rate:.2f} studies a second")
 
 
 def _answers(port: int) -> bool:

@@ -40,9 +40,10 @@ def test_an_enriched_cohort_is_shifted_and_a_stated_prevalence_always_applies(
 ):
     malignant = np.arange(1000) < cancers
     scores = scored(np.random.default_rng(0).normal(2.0 * malignant))
-    calibration = calibrate(scores, labelled(np.where(malignant, "malignant", "normal")), asked)
+    exams = labelled(np.where(malignant, "malignant", "normal"))
+    calibration = calibrate(scores, exams, asked)
     assert calibration.prevalence == assumed
-    said = scores.calibrated(calibration).breast[Task.MALIGNANCY]
+    said = scores.calibrated(calibration, exams.layout).breast[Task.MALIGNANCY]
     mean = assumed * said[malignant].mean() + (1 - assumed) * said[~malignant].mean()
     assert mean == approx(assumed)
 

@@ -120,12 +120,13 @@ def _centred(platt: Platt, scores: np.ndarray, weights: np.ndarray, rate: float)
 
 def _risk(logits: np.ndarray, by_year: np.ndarray, weights: np.ndarray) -> tuple[Platt, ...]:
     """Short follow-up drops negatives but no cancers, so the level comes from Kaplan-Meier."""
-    followed, years = weights * ~np.isnan(by_year[:, 0]), []
-    for year, rate in enumerate(cumulative_incidence(by_year, weights)):
+    free, years = by_year[:, 0] == 0, []
+    logits, by_year, weights = logits[free], by_year[free], weights[free]
+    for year, rate in list(enumerate(cumulative_incidence(by_year, weights)))[1:]:
         if not _enough(by_year[:, year], LEAST_LABELS):
             break
-        platt = fit_platt(logits[:, year], by_year[:, year], weights / weights.max())
-        years.append(_centred(platt, logits[:, year], followed, rate))
+        platt = fit_platt(logits[:, year], by_year[:, year])
+        years.append(_centred(platt, logits[:, year], weights, rate))
     return tuple(years)
 
 

@@ -150,7 +150,7 @@ def judge(held_out: Sequence[HeldOut], prevalence: float | None) -> dict[str, An
     """The manifest's calibration, thresholds and held-out metrics."""
     examples, scores = pooled_scores(held_out)
     calibration = calibrate(scores, examples, prevalence)
-    probabilities = scores.calibrated(calibration)
+    probabilities = scores.calibrated(calibration, examples.layout)
     rounding = max(map(rounding_error, held_out)) * calibration.breast[Task.MALIGNANCY].slope
     thresholds = set_thresholds(probabilities, examples, max(rounding, LEAST_ROUNDING))
     metrics = {f"{t}_auc": auc(examples.labels[t], s) for t, s in probabilities.breast.items()}

@@ -48,12 +48,15 @@ class Scores:
     density: np.ndarray | None
     """Per exam: a place on the scale from 0 (A) to 3 (D); once calibrated, the class."""
 
-    def calibrated(self, calibration: Calibration) -> "Scores":
+    def calibrated(self, calibration: Calibration, layout: Layout) -> "Scores":
+        """Risk within one year is the exam's malignancy, to which later years add."""
         breast = {t: platt.probabilities(self.breast[t]) for t, platt in calibration.breast.items()}
         risk = density = None
         if self.risk is not None and calibration.risk:
-            years = [p.probabilities(self.risk[:, i]) for i, p in enumerate(calibration.risk)]
-            risk = np.maximum.accumulate(np.column_stack(years), axis=1)
+            now = layout.exam_max(breast[Task.MALIGNANCY])
+            years = zip(calibration.risk, self.risk.T[1:], strict=False)
+            later = [now + (1 - now) * platt.probabilities(logits) for platt, logits in years]
+            risk = np.maximum.accumulate(np.column_stack([now, *later]), axis=1)
         if self.density is not None and calibration.density_cuts:
             density = np.searchsorted(calibration.density_cuts, self.density)
         return Scores(breast, risk, density)
@@ -125,15 +128,14 @@ class Ensemble:
         return np.hstack(parts, dtype=np.float32)
 
     def contributions(self, evidence: Evidence, breast: int) -> dict[str, float]:
-        """What moved one breast's malignancy score in the booster, in log-odds."""
+        """How each clinical feature moved a breast's malignancy in the booster, in log-odds."""
         if Task.MALIGNANCY not in self.boosters:
             return {}
         row = xgboost.DMatrix(self.encode(evidence)[[breast]], nthread=1)
         shares = self.boosters[Task.MALIGNANCY].predict(row, pred_contribs=True)[0, :-1]
-        names = [column.feature for column in self.schema.columns]
-        totals = {"images": float(shares[len(names) :].sum())}
-        for name, share in zip(names, shares, strict=False):
-            totals[name] = totals.get(name, 0.0) + float(share)
+        totals: dict[str, float] = {}
+        for column, share in zip(self.schema.columns, shares, strict=False):
+            totals[column.feature] = totals.get(column.feature, 0.0) + float(share)
         return totals
 
     def logits(self, evidence: Evidence, task: Task, clinical: bool | None = None) -> np.ndarray:

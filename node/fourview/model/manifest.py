@@ -51,7 +51,7 @@ class Stage(Settings):
 class Calibration(Settings):
     breast: dict[Task, Platt]
     risk: tuple[Platt, ...] = ()
-    """One for each year that the cohort had enough follow-up for."""
+    """From year 2, as far as the cohort was followed, for women with no cancer in year 1."""
     density_cuts: tuple[float, ...] = ()
     """Where the images' mean expected class passes from A to B, B to C and C to D."""
     prevalence: float

@@ -67,7 +67,7 @@ class Result:
     clinical_missing: tuple[str, ...] = ()
     """The networks' selected features that were unknown."""
     contributions: Mapping[str, float] = field(default_factory=dict)
-    """What moved the booster's score for the higher breast, in log-odds, largest first."""
+    """What moved the higher breast's score from the average, in log-odds, largest first."""
     notes: tuple[str, ...] = ()
     """What a reader should know: a record that was not joined, why `low` was withheld."""
     prevalence: float | None = None

@@ -135,7 +135,7 @@ class Scorer:
         settings: TriageSettings,
     ) -> Result:
         manifest = self.manifest
-        scores = self.ensemble.score(evidence).calibrated(manifest.calibration)
+        scores = self.ensemble.score(evidence).calibrated(manifest.calibration, evidence.layout)
         breasts = {
             side: BreastScore(**{task: float(p[index]) for task, p in scores.breast.items()})
             for index, side in enumerate(sides)
@@ -144,9 +144,6 @@ class Scorer:
         categories = {s: categorise(b.malignancy, manifest, settings) for s, b in breasts.items()}
         known = manifest.features.usable(record.of(higher))
         selected = {name for member in manifest.members for name in member.features}
-        moved = self.ensemble.contributions(evidence, sides.index(higher))
-        largest = sorted(moved, key=lambda name: -abs(moved[name]))[:_MOST_CONTRIBUTIONS]
-        slope = manifest.calibration.breast[Task.MALIGNANCY].slope
         missing = ", ".join(selection.missing)
         return Result(
             study_uid=selection.lead.study_uid,
@@ -163,11 +160,25 @@ class Scorer:
             density=None if scores.density is None else DENSITIES[scores.density[0]],
             clinical=known,
             clinical_missing=tuple(sorted(selected - set(known))),
-            contributions={name: slope * moved[name] for name in largest if moved[name]},
+            contributions=self._contributions(evidence, sides.index(higher), breasts[higher]),
             notes=tuple(_notes(selection, record, settings)),
             prevalence=manifest.calibration.prevalence,
             demo=manifest.demo,
         )
+
+    def _contributions(
+        self, evidence: Evidence, breast: int, score: BreastScore
+    ) -> dict[str, float]:
+        """From an average breast's log-odds to this one's. What no feature moved, the networks did."""
+        calibration = self.manifest.calibration
+        slope = calibration.breast[Task.MALIGNANCY].slope
+        moved = {
+            n: slope * v for n, v in self.ensemble.contributions(evidence, breast).items() if v
+        }
+        shares = np.clip([calibration.prevalence / 2, score.malignancy], 1e-9, 1 - 1e-9)
+        average, own = np.log(shares / (1 - shares))
+        moved["the networks"] = float(own - average) - sum(moved.values())
+        return dict(sorted(moved.items(), key=lambda item: -abs(item[1]))[:_MOST_CONTRIBUTIONS])
 
 
 def _notes(selection: Selection, record: ClinicalRecord, settings: TriageSettings) -> Iterable[str]:

@@ -60,7 +60,7 @@ def predict(bundle: Bundle, cohort: Cohort, cache_folder: Path) -> Predictions:
     examples, excluded = gather(cohort, Cache(cache_folder, manifest.framing), manifest.features)
     ensemble = Ensemble.load(bundle)
     evidence = hold_out(ensemble, examples).evidence
-    scores = ensemble.score(evidence).calibrated(manifest.calibration)
+    scores = ensemble.score(evidence).calibrated(manifest.calibration, examples.layout)
 
     gail, groups, without_record = [], [], 0
     recorded = set(manifest.features.features) - set(IN_THE_IMAGES)
