@@ -1,9 +1,11 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag fourview .
 FROM python:3.11-slim-bookworm AS build
-# For a GPU, pass --build-arg TORCH_INDEX=https://pypi.org/simple
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# The default torch serves a GPU too. For a far smaller image, pass the address of PyTorch's CPU
+# index as --build-arg TORCH_INDEX=URL.
+ARG TORCH_INDEX
 RUN python -m venv /opt/fourview \
-    && /opt/fourview/bin/pip install --no-cache-dir --index-url "$TORCH_INDEX" torch torchvision
+    && /opt/fourview/bin/pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} \
+        torch torchvision
 COPY pyproject.toml README.md /source/
 COPY node /source/node
 COPY trainer /source/trainer
