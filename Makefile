@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint offline
+.PHONY: demo test lint bench offline
 
 demo: .venv/.installed
 	$(BIN)/fourview demo $(ARGS)
@@ -14,6 +14,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: .venv/.installed-dev
+	$(BIN)/pip install --editable '.[bench]'
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 # All that an install with no network needs, for this Python and this kind of machine.
 OFFLINE ?= dist/offline

@@ -119,7 +119,7 @@ def test_a_correction_is_no_signed_report():
     [
         (POSITIVE, "R", "A"),
         (POSITIVE, "S", "S"),
-        (LOW, None, "R"),
+        (LOW, "R", "R"),
         (LOW, "A", "A"),
         (REFUSED, "S", "S"),
         (LOW, "T", "T"),
@@ -127,6 +127,11 @@ def test_a_correction_is_no_signed_report():
 )
 def test_the_orders_priority_is_never_lowered(result, ordered, sent):
     assert field(write(result, order_priority=ordered), "OBR-27") == f"^^^^^{sent}"
+
+
+def test_an_order_that_was_never_seen_is_not_set_to_routine():
+    assert field(write(LOW), "OBR-27") == field(write(REFUSED), "TQ1-9") == ""
+    assert field(write(LOW, settings={"priority": {"low": "R"}}), "OBR-27") == "^^^^^R"
 
 
 def test_a_sites_own_fields_and_codes():

@@ -169,7 +169,7 @@ class Scorer:
     def _contributions(
         self, evidence: Evidence, breast: int, score: BreastScore
     ) -> dict[str, float]:
-        """From an average breast's log-odds to this one's. What no feature moved, the networks did."""
+        """From an average breast's log-odds to its own. What no feature moved, the networks did."""
         calibration = self.manifest.calibration
         slope = calibration.breast[Task.MALIGNANCY].slope
         moved = {

@@ -99,7 +99,8 @@ def flag(
 def _priority_fields(
     triage: Triage, ordered: str | None, settings: FlagSettings
 ) -> dict[str, Value]:
-    level: str = settings.priority.get(triage, _DEFAULT_PRIORITY.get(triage, "R"))
+    # By default no flag asks for routine, which could lower an order that the node never saw.
+    level: str = settings.priority.get(triage, _DEFAULT_PRIORITY.get(triage, ""))
     ranks = ["", *_URGENCY]
     # A code that we cannot rank may be the more urgent one, so it stays.
     if ordered and (ordered not in ranks or ranks.index(ordered) > ranks.index(level)):

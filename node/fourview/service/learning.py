@@ -23,7 +23,7 @@ def _known_meaning(meaning: str) -> str:
 
 
 class Outcomes(Settings):
-    follow_up_months: int = Field(24, ge=12, le=120)
+    follow_up_months: int = Field(default=24, ge=12, le=120)
     """A breast is normal only after this long without cancer."""
     codes: dict[str, Annotated[str, AfterValidator(_known_meaning)]] = Field(default_factory=dict)
 
@@ -37,7 +37,7 @@ class Margins(Settings):
     missed_cancers: PositiveFloat = 0.05
     """In the share of cancers called `low`."""
     subgroup_auc: PositiveFloat = 0.05
-    least_auc: float = Field(0.65, ge=0.5, lt=1)
+    least_auc: float = Field(default=0.65, ge=0.5, lt=1)
     """What any model must reach, the first included."""
     least_cancers: PositiveInt = 20
 

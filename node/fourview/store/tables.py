@@ -372,7 +372,7 @@ class StoredWatch(Base):
     context: Mapped[str]
     """The model or framing that the baseline was measured under."""
     baseline: Mapped[bytes]
-    """Little-endian float32, oldest first."""
+    """Sorted float64."""
     rise: Mapped[float]
     fall: Mapped[float]
 
