@@ -178,7 +178,9 @@ def _spoil(phantom: Phantom, place: int) -> None:
 
 def _print_worklist(node: Node, hospital: _Hospital) -> None:
     """What the RIS was told, beside the score that the node holds."""
-    table = Table("Triage", "RIS priority", "Patient", "Accession", "Malignancy", "Reports", box=None)
+    table = Table(
+        "Triage", "RIS priority", "Patient", "Accession", "Malignancy", "Reports", box=None
+    )
     colours = {"priority": "bold red", "routine": "", "low": "green", "not_processed": "yellow"}
     order, filed = list(colours), [report.StudyInstanceUID for report in hospital.pacs.received]
     with node.database.read() as session:

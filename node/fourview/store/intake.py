@@ -110,7 +110,7 @@ class Intake:
         return study
 
     def _goes_live(self, session: Session, study: Study, header: Header) -> bool:
-        """An import may reach a fresh exam before its modality does. That must not cost its flag."""
+        """An import may bring a fresh exam before its modality does. It is still owed a flag."""
         if not study.imported or header.view is None or self.is_prior(header):
             return False
         if session.get_one(Import, study.uid).pulled:
