@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from itertools import count
 from pathlib import Path
 
+from pydicom.uid import UID
 from rich.console import Console
 from rich.table import Table
 
@@ -172,7 +173,7 @@ def _spoil(phantom: Phantom, place: int) -> None:
     if place == _ONE_SIDED:
         del phantom.images[View.RCC], phantom.images[View.RMLO]
     for image in phantom.images.values() if place == _RAW else ():
-        image.SOPClassUID = image.file_meta.MediaStorageSOPClassUID = FOR_PROCESSING
+        image.SOPClassUID = image.file_meta.MediaStorageSOPClassUID = UID(FOR_PROCESSING)
         image.PresentationIntentType = "FOR PROCESSING"
 
 

@@ -41,7 +41,7 @@ def use_winograd(trunk: nn.Module) -> None:
         return
     names = list(convs)
     for name in names[names.index(gaining[0]) :]:
-        convs[name].to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        convs[name].to(memory_format=torch.contiguous_format)
     for name in gaining:
         trunk.set_submodule(name, WinogradConv(convs[name]))
 

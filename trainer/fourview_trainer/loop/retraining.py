@@ -135,7 +135,7 @@ def _compare(
         labels = np.where(
             np.isin(studies, [exam.study for exam in old.examples.exams]), labels, np.nan
         )
-    said = _said(new, studies), old and _said(old, studies)
+    said = _said(new, studies), _said(old, studies) if old else None
     return compare(labels, new.examples.patients, new.groups, *said, margins)
 
 
