@@ -63,7 +63,7 @@ def test_risk_ranks_later_cancers_and_never_falls(trained):
     rows = read_rows(trained.evaluation / "predictions.csv")
     risks = np.array([[row[f"risk_{year}"] for year in range(1, 6)] for row in rows], float)
     assert (np.diff(risks) >= 0).all()
-    assert risks[:, 4].mean() > 5 * risks[:, 0].mean()
+    assert np.median(risks[:, 4]) > 5 * np.median(risks[:, 0])
     assert (risks[:, 0] >= [float(row["malignancy"]) for row in rows]).all()
 
 

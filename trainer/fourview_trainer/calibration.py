@@ -120,13 +120,16 @@ def _centred(platt: Platt, scores: np.ndarray, weights: np.ndarray, rate: float)
 
 def _risk(logits: np.ndarray, by_year: np.ndarray, weights: np.ndarray) -> tuple[Platt, ...]:
     """Short follow-up drops negatives but no cancers, so the level comes from Kaplan-Meier."""
-    free, years = by_year[:, 0] == 0, []
+    free = by_year[:, 0] == 0
     logits, by_year, weights = logits[free], by_year[free], weights[free]
-    for year, rate in list(enumerate(cumulative_incidence(by_year, weights)))[1:]:
-        if not _enough(by_year[:, year], LEAST_LABELS):
-            break
-        platt = fit_platt(logits[:, year], by_year[:, year])
-        years.append(_centred(platt, logits[:, year], weights, rate))
+    rates = cumulative_incidence(by_year, weights)
+    ample = [year for year in range(1, len(rates)) if _enough(by_year[:, year], LEAST_LABELS)]
+    years = []
+    for year in range(1, max(ample, default=0) + 1):
+        # An early year with few cancers borrows its slope, and none seen is not none expected.
+        labels = by_year[:, min(later for later in ample if later >= year)]
+        rate = max(rates[year], 0.5 / len(weights))
+        years.append(_centred(fit_platt(logits[:, year], labels), logits[:, year], weights, rate))
     return tuple(years)
 
 
