@@ -15,6 +15,10 @@ from tests.support.orthanc import Orthanc
 from tests.support.validators import assert_valid, numbers
 
 
+def known(scores):
+    return {name: score for name, score in scores.items() if score is not None}
+
+
 def test_a_real_exam_gets_both_reports_in_orthanc_a_flag_and_the_offline_numbers(tmp_path, bundle):
     exam = real_data("dicom/four-view")
     offline = json.loads(fourview("score", exam, "--model", bundle, "--json").stdout)
@@ -42,7 +46,7 @@ def test_a_real_exam_gets_both_reports_in_orthanc_a_flag_and_the_offline_numbers
         said = numbers(dcmread(BytesIO(content)))
         assert (said["triage"], said["density"]) == (offline["triage"], offline["density"])
         for side in ("left", "right"):
-            assert said[side] == pytest.approx(offline[side], rel=1e-3, abs=1e-6)
+            assert known(said[side]) == pytest.approx(known(offline[side]), rel=1e-3, abs=1e-6)
 
 
 def test_the_demo_earns_all_four_categories(tmp_path, bundle):
