@@ -97,7 +97,7 @@ def _checks(
         name: str, series: list[np.ndarray], sign: int, margin: float, must_pass: bool = True
     ) -> Check:
         new, old = series
-        return Check(name, new[0], old[0], estimate(sign * (new - old)), margin, must_pass)
+        return Check(name, new[0], old[0], estimate(sign * new - sign * old), margin, must_pass)
 
     both = candidate, active
     yield paired(
