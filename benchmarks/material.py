@@ -45,7 +45,7 @@ def renamed(files: list[Path], folder: Path) -> list[Path]:
         image.StudyInstanceUID = study
         image.SOPInstanceUID = image.file_meta.MediaStorageSOPInstanceUID = uid.generate_uid()
         image.StudyDate = image.AcquisitionDate = image.ContentDate = today
-        image.save_as(folder / file.name)
+        image.save_as(folder / file.name, enforce_file_format=True)
     return [folder / file.name for file in files]
 
 
