@@ -1,5 +1,6 @@
 """Addresses, allow-lists and TLS, as DICOM, HL7 and the pages share them."""
 
+import socket
 import ssl
 from collections.abc import Iterable
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
@@ -57,6 +58,17 @@ class Endpoint(Settings):
             return ip_address(self.host).is_loopback
         except ValueError:
             return self.host == "localhost"
+
+    def listen(self, purpose: str, table: str, *, backlog: int | None = None) -> socket.socket:
+        """A failure reads "cannot `purpose`", and names the keys of `table` in `site.toml`."""
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        try:
+            return socket.create_server((self.host, self.port), family=family, backlog=backlog)
+        except OSError as error:
+            raise PermanentError(
+                f"cannot {purpose} on {self.address}: {error.strerror}; "
+                f"stop the program that has the port, or change {table}.host or {table}.port"
+            ) from error
 
 
 def within(address: str, networks: Iterable[IPv4Network | IPv6Network]) -> bool:

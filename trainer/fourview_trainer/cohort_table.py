@@ -21,7 +21,7 @@ from fourview.imaging.eligibility import FOR_PRESENTATION
 from fourview.imaging.header import Header, parse_header, read_attributes
 from fourview.imaging.preparation import PICTURE_SUFFIXES
 from fourview.imaging.views import choose_views
-from fourview.model.architecture import DENSITIES
+from fourview.model.architecture import DENSITY_SPELLINGS
 from fourview.model.triage import TriageSettings
 from fourview.tables import Table, column_name, read_table
 from fourview.workers import Workers, cores
@@ -51,7 +51,6 @@ _SPLITS = {split.value: split for split in Split} | {
     "training": Split.TRAIN,
     "testing": Split.TEST,
 }
-_DENSITIES = {name: i for i, letter in enumerate(DENSITIES) for name in (letter, str(i + 1))}
 _YEARS = ("age", "years_to_cancer", "years_followed")
 _CHUNK_ROWS = 1000
 _SCREENING = TriageSettings()
@@ -121,7 +120,7 @@ class _Rows:
             "date": table.dates("date"),
             "side": table.sides("side"),
             "outcome": table.choices("outcome", {outcome.value: outcome for outcome in Outcome}),
-            "density": table.choices("density", _DENSITIES),
+            "density": table.choices("density", DENSITY_SPELLINGS),
             "split": table.choices("split", _SPLITS),
         }
         for name in _YEARS:

@@ -59,16 +59,7 @@ class Listener:
             prepare_folder(self._incoming)
         except OSError as error:
             raise PermanentError(f"cannot use {self._incoming}: {error.strerror}") from error
-        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        try:
-            server = socket.create_server(
-                (settings.host, settings.port), family=family, backlog=2 * MAX_WAITING
-            )
-        except OSError as error:
-            raise PermanentError(
-                f"cannot listen for DICOM on {settings.address}: {error.strerror}; "
-                "stop the program that has the port, or change dicom.host or dicom.port"
-            ) from error
+        server = settings.listen("listen for DICOM", "dicom", backlog=2 * MAX_WAITING)
         self._stopping = False
         bell, rope = socket.socketpair()
         thread = threading.Thread(target=self._accept, args=(server, bell), daemon=True)

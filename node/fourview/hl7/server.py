@@ -13,7 +13,6 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from fourview.errors import PermanentError
 from fourview.hl7.acknowledgements import acknowledgements
 from fourview.hl7.message import BadMessage
 from fourview.hl7.mllp import MEGABYTE, Channel, Oversize
@@ -73,14 +72,7 @@ class Server:
             return
         settings = self._settings
         self._tls = settings.tls.server_context() if settings.tls else None
-        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        try:
-            listening = socket.create_server((settings.host, settings.port), family=family)
-        except OSError as error:
-            raise PermanentError(
-                f"cannot listen for HL7 on {settings.address}: {error.strerror}; "
-                "stop what holds the port, or choose another host or port"
-            ) from error
+        listening = settings.listen("listen for HL7", "hl7")
         listening.setblocking(False)
         self._stopping.clear()
         bell, wake = socket.socketpair()

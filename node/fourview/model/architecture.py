@@ -9,6 +9,8 @@ from fourview.settings import Settings
 
 RISK_YEARS = 5
 DENSITIES = "ABCD"
+DENSITY_SPELLINGS = {name: i for i, letter in enumerate(DENSITIES) for name in (letter, str(i + 1))}
+"""A class from 0 to 3, by its letter or its number in a table."""
 
 
 class Task(StrEnum):

@@ -6,8 +6,6 @@ import numpy as np
 
 from fourview.model.manifest import sigmoid
 
-VIEW_TERMS = ("cc", "mlo", "mean", "cc_share", "mlo_share", "difference", "max")
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -53,7 +51,7 @@ class Layout:
 
 
 def view_terms(view_logits: np.ndarray) -> np.ndarray:
-    """Breasts x `VIEW_TERMS`, from breasts x (CC, MLO) logits."""
+    """Breasts x IBM's seven terms, from breasts x (CC, MLO) logits."""
     cc, mlo = sigmoid(view_logits.clip(-30, 30)).T
     total = cc + mlo
     terms = [cc, mlo, total / 2, cc / total, mlo / total, abs(cc - mlo), np.maximum(cc, mlo)]

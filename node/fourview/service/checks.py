@@ -1,7 +1,6 @@
 """`fourview check`: tries all that the node depends on. It files nothing at any peer."""
 
 import secrets
-import socket
 import ssl
 import time
 from collections.abc import Callable, Iterator
@@ -86,16 +85,12 @@ def _model(site: Site, active: str | None) -> str:
 
 
 def _port(name: str, endpoint: Endpoint, held: ExitStack, running: bool) -> str:
-    family = socket.AF_INET6 if ":" in endpoint.host else socket.AF_INET
     try:
-        held.enter_context(socket.create_server((endpoint.host, endpoint.port), family=family))
-    except OSError as error:
-        if error.errno == EADDRINUSE and running:
+        held.enter_context(endpoint.listen("listen", name))
+    except PermanentError as error:
+        if running and isinstance(cause := error.__cause__, OSError) and cause.errno == EADDRINUSE:
             return f"{endpoint.address} is in use, and this node is running"
-        raise PermanentError(
-            f"cannot listen on {endpoint.address}: {error.strerror}; "
-            f"stop the program that has the port, or change {name}.host or {name}.port"
-        ) from error
+        raise
     return f"{endpoint.address} is free"
 
 

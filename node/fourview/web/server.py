@@ -10,7 +10,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from fourview.errors import PermanentError
 from fourview.web import login, monitoring, operations, reading
 from fourview.web.context import Context
 from fourview.web.guard import guard
@@ -55,15 +54,7 @@ class WebServer:
         self._server = uvicorn.Server(config)
 
     def __enter__(self) -> "WebServer":
-        settings = self._settings
-        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        try:
-            listening = socket.create_server((settings.host, settings.port), family=family)
-        except OSError as error:
-            raise PermanentError(
-                f"cannot serve the pages on {settings.address}: {error.strerror}; "
-                "stop the program that has the port, or change web.host or web.port"
-            ) from error
+        listening = self._settings.listen("serve the pages", "web")
         # Connections inherit this; without it, a small answer waits 40 ms for an ACK.
         listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._thread = threading.Thread(

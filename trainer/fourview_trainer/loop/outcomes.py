@@ -11,7 +11,7 @@ from sqlalchemy import delete, select
 from fourview.clinical.findings import Event, Finding, read_of
 from fourview.errors import PermanentError
 from fourview.imaging.anatomy import Side
-from fourview.model.architecture import DENSITIES
+from fourview.model.architecture import DENSITY_SPELLINGS
 from fourview.store import tables
 from fourview.store.database import Database
 from fourview.store.tables import Registry, StoredFinding
@@ -47,7 +47,6 @@ _BIRADS = {
     for name in (*"0123456", "4a", "4b", "4c")
     for prefix in ("", "birads ", "bi-rads ")
 }
-_DENSITIES = {name: i for i, letter in enumerate(DENSITIES) for name in (letter, str(i + 1))}
 _GRAVEST_LAST = (
     Event.BENIGN,
     Event.MALIGNANT,
@@ -141,7 +140,7 @@ class _Rows:
             for uid, number in zip(table.texts("study"), table.texts("accession"), strict=True)
         ]
         self.birads, self.recalled = table.choices("birads", _BIRADS), table.flags("recalled")
-        self.densities = table.choices("density", _DENSITIES)
+        self.densities = table.choices("density", DENSITY_SPELLINGS)
         self.results, self.sides = table.choices("result", _RESULTS), table.choices("side", _SIDES)
         # A bare `date` is the biopsy's in a file of biopsies, and otherwise the exam's.
         bare = "biopsy_date" if "result" in table and "biopsy_date" not in table else "exam_date"
