@@ -45,7 +45,7 @@ class Store:
 
     def cohort(self):
         with self.database.read() as session:
-            return stored_cohort(session, self.site, date(2023, 6, 30)).cohort
+            return stored_cohort(session, self.site, date(2023, 6, 30))
 
     def labels(self):
         return {
@@ -117,4 +117,5 @@ def test_pathology_on_the_feed_counts_through_a_merge(store):
     store.load(CLEAN)
     assert store.labels()["NEW"][:2] == ("normal", "malignant")
     (exam,) = (exam for exam in store.cohort().exams if exam.patient == "NEW")
+    assert exam.former_ids == ("PH2",)
     assert store.cohort().record_of(exam).features.get("past_breast_cancer") is None

@@ -138,7 +138,8 @@ def labelled(outcomes, clinical=None, **columns):
         for i, outcome in enumerate(outcomes)
     ]
     clinical = np.empty((len(exams), 0)) if clinical is None else clinical
-    return Examples(exams, [Entry("", b"")] * len(exams), clinical, Cache(Path(), Framing()))
+    entries = [Entry("", b"%d" % number) for number in range(len(exams))]
+    return Examples(exams, entries, clinical, Cache(Path(), Framing()))
 
 
 def _breast(outcome):

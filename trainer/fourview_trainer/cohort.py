@@ -58,6 +58,12 @@ class Exam:
     groups: dict[str, str] = field(default_factory=dict)
     """Those of `GROUPS` that are known, for the report alone."""
     outside_scores: dict[str, float] = field(default_factory=dict)
+    former_ids: tuple[str, ...] = ()
+    """The patient IDs that were merged into hers."""
+
+    @property
+    def images(self) -> list[Image]:
+        return [image for breast in self.breasts for image in breast.images]
 
 
 @dataclass(frozen=True)

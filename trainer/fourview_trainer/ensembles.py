@@ -16,37 +16,17 @@ from fourview.model.schema import Schema
 from fourview_trainer import distributed
 from fourview_trainer.batches import Batches
 from fourview_trainer.calibration import caught_cancers
-from fourview_trainer.cohort import stable_fraction
 from fourview_trainer.examples import Examples
 from fourview_trainer.features import select
 from fourview_trainer.fitting import Fitting
 from fourview_trainer.inference import evidence_of
 from fourview_trainer.metrics import auc, confusion, linear_kappa
-from fourview_trainer.patients import SeenPatients
 from fourview_trainer.progress import say
 from fourview_trainer.recipe import Recipe
 from fourview_trainer.starting import start
 
 LEAST_WOMEN = 10
 """Of each class, for a head to be trained."""
-
-
-def deal_folds(train: Examples, folds: int, seed: int, inherited: SeenPatients) -> np.ndarray:
-    """Per exam, its patient's fold, with cancers spread evenly.
-
-    A woman that the starting weights have seen can never be held out, and is in none (-1).
-    """
-    worst = np.nan_to_num(train.exam_labels(Task.MALIGNANCY), nan=-1)
-    worst += train.exam_labels(Task.ABNORMALITY) == 1
-    kinds: dict[str, float] = {}
-    for exam, kind in zip(train.exams, worst, strict=True):
-        if exam.patient not in inherited:
-            kinds[exam.patient] = max(kind, kinds.get(exam.patient, kind))
-    order = sorted(
-        kinds, key=lambda patient: (kinds[patient], stable_fraction(patient, f"{seed}:"))
-    )
-    fold = {patient: place % folds for place, patient in enumerate(order)}
-    return np.array([fold.get(exam.patient, -1) for exam in train.exams])
 
 
 def fit_networks(

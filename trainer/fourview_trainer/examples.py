@@ -92,7 +92,7 @@ def breast_features(cohort: Cohort, exams: Sequence[Exam]) -> Iterator[Features]
 
 def gather(cohort: Cohort, cache: Cache, schema: Schema) -> tuple[Examples, list[Excluded]]:
     """Prepare a cohort's images; those that cannot be read are left out, and named."""
-    images = [image for exam in cohort.exams for b in exam.breasts for image in b.images]
+    images = [image for exam in cohort.exams for image in exam.images]
     outcomes = _prepare(list(dict.fromkeys(images)), cache)
     exams, excluded = [], list(cohort.excluded)
     excluded += [
@@ -129,7 +129,7 @@ def _prepare(images: list[Image], cache: Cache) -> dict[Image, Entry | Exception
 def _refuse_shared_images(exams: list[Exam], entries: dict[Image, Entry]) -> None:
     seen: dict[bytes, tuple[Exam, Image]] = {}
     for exam in exams:
-        for image in (image for breast in exam.breasts for image in breast.images):
+        for image in exam.images:
             first_exam, first = seen.setdefault(entries[image].digest, (exam, image))
             if first_exam.split != exam.split:
                 raise PermanentError(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fourview.errors import PermanentError
 from fourview.model.bundle import patients_file
+from fourview_trainer.cohort import Exam
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class SeenPatients:
 
     def __contains__(self, patient: str) -> bool:
         return self._digest(patient) in self.digests
+
+    def knows(self, exam: Exam) -> bool:
+        """Whether its woman is here, under any ID that she has had."""
+        return any(patient in self for patient in (exam.patient, *exam.former_ids))
 
     def including(self, patients: Iterable[str]) -> "SeenPatients":
         return SeenPatients(

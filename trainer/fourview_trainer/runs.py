@@ -70,7 +70,7 @@ def train_and_test(
 
 def fitted_to(cohort: Cohort, recipe: Recipe) -> Recipe:
     """A cohort of small images trains at a size near its own."""
-    images = [i for exam in cohort.exams for breast in exam.breasts for i in breast.images]
+    images = [image for exam in cohort.exams for image in exam.images]
     return recipe.model_copy(update={"framing": near_own_size(recipe.framing, images)})
 
 

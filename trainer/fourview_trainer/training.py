@@ -24,10 +24,11 @@ from fourview_trainer.boosting import CLINICAL_BASELINE, clinical_baseline
 from fourview_trainer.cache import Cache
 from fourview_trainer.calibration import calibrate, set_thresholds
 from fourview_trainer.cohort import Cohort, Excluded, Split
-from fourview_trainer.ensembles import deal_folds, fit_networks
+from fourview_trainer.ensembles import fit_networks
 from fourview_trainer.examples import Examples, breast_features, gather
 from fourview_trainer.exclusions import name_exclusions
 from fourview_trainer.features import learn_schema, refuse_leaks
+from fourview_trainer.folds import deal_folds
 from fourview_trainer.metrics import auc, confusion, linear_kappa
 from fourview_trainer.patients import SeenPatients
 from fourview_trainer.recipe import Recipe
@@ -89,7 +90,7 @@ def assemble(cohort: Cohort, recipe: Recipe, run: Run) -> Material:
     run.work.mkdir(mode=0o700, parents=True, exist_ok=True)
     parent = parent_bundle(recipe.training.init)
     inherited = SeenPatients.beside(parent.folder) if parent else SeenPatients()
-    exams = [replace(e, split=Split.TRAIN) if e.patient in inherited else e for e in cohort.exams]
+    exams = [replace(e, split=Split.TRAIN) if inherited.knows(e) else e for e in cohort.exams]
     cohort = replace(cohort, exams=exams)
 
     own = sorted((exam for exam in exams if exam.split == Split.TRAIN), key=lambda e: e.patient)

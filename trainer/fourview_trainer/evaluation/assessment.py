@@ -158,7 +158,7 @@ def _triage(predictions: Predictions, draws: Resamples, malignant: np.ndarray) -
 
 def _circumstances(exams: list[Exam]) -> dict[str, np.ndarray]:
     """What says nothing of the breast, and so should say nothing of the label."""
-    present = [{i.view for breast in exam.breasts for i in breast.images} for exam in exams]
+    present = [{image.view for image in exam.images} for exam in exams]
     alone = {
         "device": [exam.device for exam in exams],
         "year": [str(exam.date.year) if exam.date else "" for exam in exams],

@@ -107,8 +107,8 @@ def _unseen_test_exams(cohort: Cohort, seen: SeenPatients) -> list[Exam]:
     ]
     if cohort.exams and not exams:
         raise PermanentError("the cohort has no test exam; write test in the split column")
-    patients = {exam.patient for exam in exams}
-    if known := sum(patient in seen for patient in patients):
+    if known := len({exam.patient for exam in exams if seen.knows(exam)}):
+        patients = {exam.patient for exam in exams}
         raise PermanentError(
             f"the bundle learned from {known} of these {len(patients)} patients, so their figures "
             "would flatter it; evaluate on other patients, or mark only unseen ones as test in a "

@@ -22,7 +22,7 @@ from fourview_trainer.evaluation.report import render, write_evaluation
 from fourview_trainer.exclusions import write_exclusions
 from fourview_trainer.loop.outcomes import complete_until
 from fourview_trainer.loop.recalibration import recalibrate
-from fourview_trainer.loop.stored_cohort import StoredCohort, stored_cohort
+from fourview_trainer.loop.stored_cohort import stored_cohort
 from fourview_trainer.loop.verdict import Comparison, Said, compare
 from fourview_trainer.patients import SeenPatients
 from fourview_trainer.progress import say
@@ -55,26 +55,23 @@ def retrain(site: Site, database: Database, wishes: Wishes, actor: str) -> Candi
         )
     with _alone(site.data_dir / "training") as folder:
         with database.read() as session:
-            name, stored = models.active(session), stored_cohort(session, site, complete)
+            name, cohort = models.active(session), stored_cohort(session, site, complete)
         active = Bundle.open(site.models_dir / name) if name else None
-        left_out = Counter(each.reason for each in stored.cohort.excluded)
+        left_out = Counter(each.reason for each in cohort.excluded)
         for reason, count in left_out.items():
             say(f"Left out {count} exams: {reason}")
-        if not stored.cohort.exams:
+        if not cohort.exams:
             raise PermanentError(
                 "no stored exam has a known outcome; run `fourview import` and `fourview outcomes`"
             )
 
         run = Run(folder / "candidate", wishes.recipe_name, wishes.prevalence)
         shutil.rmtree(run.out, ignore_errors=True)
-        bundle = _candidate(
-            replace(stored, cohort=replace(stored.cohort, excluded=[])), active, wishes, run
-        )
+        bundle = _candidate(replace(cohort, excluded=[]), active, wishes, run)
         seen = [SeenPatients.beside(each.folder) for each in filter(None, (bundle, active))]
-        exams = [e for e in stored.cohort.exams if e.split == Split.TEST and not e.diagnostic]
-        for each in seen:
-            exams = stored.unseen_by(each, exams)
-        comparison = _compare(site, bundle, active, replace(stored.cohort, exams=exams), run)
+        exams = [e for e in cohort.exams if e.split == Split.TEST and not e.diagnostic]
+        exams = [exam for exam in exams if not any(each.knows(exam) for each in seen)]
+        comparison = _compare(site, bundle, active, replace(cohort, exams=exams), run)
 
         identity = bundle.manifest.id
         page = render(
@@ -90,18 +87,19 @@ def retrain(site: Site, database: Database, wishes: Wishes, actor: str) -> Candi
             models.add(session, bundle, site.models_dir, actor).verdict = comparison.verdict
             report = site.models_dir / f"{identity}.report.html"
             report.write_text(page, encoding="utf-8")
-        shutil.rmtree(folder / "candidate")
+        shutil.rmtree(run.out)
         shutil.rmtree(run.work)
     return Candidate(identity, comparison, report)
 
 
-def _candidate(stored: StoredCohort, active: Bundle | None, wishes: Wishes, run: Run) -> Bundle:
-    cohort, recipe = stored.cohort, wishes.recipe
+def _candidate(cohort: Cohort, active: Bundle | None, wishes: Wishes, run: Run) -> Bundle:
+    recipe = wishes.recipe
     if active is None and (wishes.calibrate_only or recipe.training.init == "active"):
         raise PermanentError("no model is active to start from")
     if active and wishes.calibrate_only:
-        own = [exam for exam in cohort.exams if exam.split != Split.TEST]
-        if not (unseen := stored.unseen_by(SeenPatients.beside(active.folder), own)):
+        seen = SeenPatients.beside(active.folder)
+        unseen = [e for e in cohort.exams if e.split != Split.TEST and not seen.knows(e)]
+        if not unseen:
             raise PermanentError(
                 "the active model learned from every stored woman; calibration needs new ones"
             )

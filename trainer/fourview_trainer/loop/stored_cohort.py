@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import date
 
 from sqlalchemy import select
@@ -18,28 +18,13 @@ from fourview.store import records, tables
 from fourview_trainer.cohort import Breast, Cohort, Exam, Excluded, Image, split_by_hash
 from fourview_trainer.loop.labels import Rules, with_sides
 from fourview_trainer.loop.women import Key, Visit, Women
-from fourview_trainer.patients import SeenPatients
 from fourview_trainer.phantom_dicom import PHANTOM_MAKER
 from fourview_trainer.progress import progress
 
 _READS = {Event.RECALLED: True, Event.CLEARED: False}
 
 
-@dataclass(frozen=True)
-class StoredCohort:
-    cohort: Cohort
-    former_ids: dict[str, set[str]]
-    """For a woman whose records were merged, every patient ID that she has had."""
-
-    def unseen_by(self, seen: SeenPatients, exams: Sequence[Exam]) -> list[Exam]:
-        return [
-            exam
-            for exam in exams
-            if not any(name in seen for name in self.former_ids.get(exam.patient, {exam.patient}))
-        ]
-
-
-def stored_cohort(session: Session, site: Site, complete_until: date) -> StoredCohort:
+def stored_cohort(session: Session, site: Site, complete_until: date) -> Cohort:
     rules, women = Rules(complete_until, site.outcomes.follow_up_months), Women(session)
     loaded: dict[Key, list[Finding]] = defaultdict(list)
     stored = tables.StoredFinding
@@ -52,15 +37,11 @@ def stored_cohort(session: Session, site: Site, complete_until: date) -> StoredC
     known: dict[str, ClinicalRecord] = {}
     with progress("Building the cohort", len(women.visits)) as advance:
         for woman, visits in sorted(women.visits.items()):
-            chart = records.chart(session, *woman)
+            chart, aliases = records.chart(session, *woman), sorted(women.aliases[woman])
             findings = with_sides(
                 [
                     *findings_in(chart.facts if chart else (), site.outcomes.codes),
-                    *(
-                        finding
-                        for key in sorted(women.aliases[woman])
-                        for finding in loaded.get(key, ())
-                    ),
+                    *(finding for key in aliases for finding in loaded.get(key, ())),
                     *(Finding(Event.SEEN, visit.day) for visit in visits),
                 ]
             )
@@ -73,26 +54,18 @@ def stored_cohort(session: Session, site: Site, complete_until: date) -> StoredC
                     Image(spool.path(files[h.sop_uid]), h.view) for h in selection.images if h.view
                 ]
                 breasts = tuple(_breasts(images, visit, findings, rules))
-                if selection.refusal or not any(
-                    b.outcome or b.years_followed or b.density is not None for b in breasts
-                ):
-                    excluded.append(
-                        Excluded(visit.uid, selection.refusal or "nothing is known of its outcome")
-                    )
+                if not any(b.outcome or b.years_followed or b.density is not None for b in breasts):
+                    why = selection.refusal or "nothing is known of its outcome"
+                    excluded.append(Excluded(visit.uid, why))
                     continue
                 known[visit.uid] = record = join(session, site, selection.lead).record
-                exams.append(
-                    _exam(site, woman, selection, breasts, record, _about(visit, findings))
-                )
+                exam = _exam(site, woman, selection, breasts, record, _about(visit, findings))
+                exams.append(replace(exam, former_ids=tuple(k[0] for k in aliases if k != woman)))
                 makers.add(selection.lead.device.maker)
             advance(1)
-    cohort = Cohort(
+    return Cohort(
         exams, excluded, lambda exam: known[exam.study], synthetic=PHANTOM_MAKER in makers
     )
-    merged = {
-        woman[0]: {key[0] for key in keys} for woman, keys in women.aliases.items() if len(keys) > 1
-    }
-    return StoredCohort(cohort, merged)
 
 
 def _views(session: Session, study_uid: str) -> tuple[Selection, dict[str, str]]:
