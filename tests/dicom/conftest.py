@@ -50,9 +50,7 @@ def listen(inbox):
         def start(**settings):
             port = free_port()
             settings = ListenerSettings(port=port, **settings)
-            listener = Listener(settings, inbox, incoming=inbox.incoming)
-            listener.start()
-            stack.callback(listener.stop)
+            listener = stack.enter_context(Listener(settings, inbox, incoming=inbox.incoming))
             return listener, Peer(ae_title="FOURVIEW", port=port)
 
         yield start

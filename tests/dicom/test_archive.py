@@ -85,13 +85,9 @@ def test_an_archive_that_does_not_know_us_is_an_error_not_an_empty_day(archive):
 
 def test_a_move_reaches_the_listener(archive, inbox, node_port):
     settings = ListenerSettings(port=node_port, issuer="SITE")
-    listener = Listener(settings, inbox, incoming=inbox.incoming)
-    listener.start()
-    try:
+    with Listener(settings, inbox, incoming=inbox.incoming):
         assert move_study(archive, "1.1", calling_ae="FOURVIEW", destination_ae="FOURVIEW") == 3
         assert_study_arrived(inbox)
-    finally:
-        listener.stop()
 
 
 def test_a_move_to_an_unknown_destination_says_what_to_fix(archive):

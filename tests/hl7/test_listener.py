@@ -150,6 +150,19 @@ def test_silent_peers_give_way_but_senders_do_not(listen):
             assert first.ask(RESULT) == ("AA", "C1")
 
 
+def test_a_lack_of_threads_costs_only_that_connection(listen, monkeypatch, caplog):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    port, _ = listen()
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        with Sender(port):
+            eventually(lambda: "cannot accept" in caplog.text)
+    with Sender(port) as sender:
+        assert sender.ask(RESULT) == ("AA", "C1")
+
+
 def test_a_stalled_frame_is_dropped(listen, monkeypatch):
     monkeypatch.setattr(server, "FRAME_S", 0.05)
     with Sender(listen()[0]) as sender:

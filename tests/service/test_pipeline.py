@@ -173,9 +173,7 @@ def test_a_full_disk_refuses_an_image_before_anything_is_written(tmp_path):
     port = free_port()
     desk = Desk(tmp_path, dicom={"port": port}, storage={"least_free_mb": 1e12})
     listener = Listener(desk.site.dicom, desk.inbox, incoming=desk.spool.incoming)
-    with closing(desk.database), ExitStack() as stack:
-        listener.start()
-        stack.callback(listener.stop)
+    with closing(desk.database), listener:
         image = part10(recent_phantom(1).images["LCC"])
         (error,) = store(Peer(ae_title="FOURVIEW", port=port), [image], calling_ae="MODALITY")
         assert "0xA700" in str(error)

@@ -1,15 +1,14 @@
 """The storage and verification SCP, with one thread for each connection."""
 
 import logging
-import selectors
 import socket
 import ssl
 import threading
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from fourview.accepting import Acceptor, Caller, Restartable
 from fourview.dicom import negotiation
 from fourview.dicom.association import Association, Service
 from fourview.dicom.connection import Broken, Connection, no_delay
@@ -28,24 +27,17 @@ DRAIN_S = 20
 
 
 @dataclass(eq=False)
-class _Caller:
-    handle: socket.socket
-    """A duplicate of its socket, by which another thread can end a blocked read, under TLS too."""
-    address: str
+class _Caller(Caller):
     storing: bool = False
 
-    def interrupt(self, how: int) -> None:
-        with suppress(OSError):
-            self.handle.shutdown(how)
 
-
-class Listener:
+class Listener(Restartable):
     def __init__(self, settings: ListenerSettings, inbox: Inbox, *, incoming: Path) -> None:
         self._settings = settings
         self._inbox = inbox
         self._incoming = incoming
         self._tls: ssl.SSLContext | None = None
-        self._acceptor: tuple[threading.Thread, socket.socket] | None = None
+        self._acceptor: Acceptor | None = None
         self._stopping = False
         self._changed = threading.Condition()
         self._callers: set[_Caller] = set()
@@ -61,19 +53,14 @@ class Listener:
             raise PermanentError(f"cannot use {self._incoming}: {error.strerror}") from error
         server = settings.listen("listen for DICOM", "dicom", backlog=2 * MAX_WAITING)
         self._stopping = False
-        bell, rope = socket.socketpair()
-        thread = threading.Thread(target=self._accept, args=(server, bell), daemon=True)
-        thread.start()
-        self._acceptor = thread, rope
+        self._acceptor = Acceptor(server, self._admit)
 
     def stop(self) -> None:
         """Finish and answer the stores that have begun, and abort every association."""
         if self._acceptor is None:
             return
-        (thread, rope), self._acceptor = self._acceptor, None
-        rope.send(b"\0")
-        thread.join()
-        rope.close()
+        acceptor, self._acceptor = self._acceptor, None
+        acceptor.close()
         with self._changed:
             self._stopping = True
             for caller in self._callers:
@@ -84,27 +71,12 @@ class Listener:
                 caller.interrupt(socket.SHUT_RDWR)
             self._changed.wait_for(lambda: not self._callers)
 
-    def _accept(self, server: socket.socket, bell: socket.socket) -> None:
-        server.setblocking(False)
-        with server, bell, selectors.DefaultSelector() as selector:
-            selector.register(server, selectors.EVENT_READ)
-            selector.register(bell, selectors.EVENT_READ)
-            while all(key.fileobj is server for key, _ in selector.select()):
-                try:
-                    stream, (address, *_) = server.accept()
-                    self._welcome(stream, address)
-                except (BlockingIOError, ConnectionError):
-                    continue
-                except (OSError, RuntimeError) as error:  # Out of descriptors, or of threads
-                    log.error("cannot accept a connection: %s", error)
-                    time.sleep(0.1)
-
-    def _welcome(self, stream: socket.socket, address: str) -> None:
+    def _admit(self, stream: socket.socket, address: str) -> None:
         if not self._settings.admits(address):
             log.warning("refused a connection from %s, which is not in dicom.allow", address)
             stream.close()
             return
-        caller = _Caller(stream.dup(), address)
+        caller = _Caller(address, stream.dup())
         with self._changed:
             threading.Thread(target=self._attend, args=(caller, stream), daemon=True).start()
             self._callers.add(caller)

@@ -1,18 +1,17 @@
 """An MLLP server with a thread per connection, so that no peer can hold up another."""
 
 import logging
-import selectors
 import socket
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from fourview.accepting import Acceptor, Caller, Restartable
 from fourview.hl7.acknowledgements import acknowledgements
 from fourview.hl7.message import BadMessage
 from fourview.hl7.mllp import MEGABYTE, Channel, Oversize
@@ -41,21 +40,14 @@ class ServerSettings(Endpoint):
         return self
 
 
-@dataclass
-class _Peer:
-    address: str
-    handle: socket.socket
-    """A duplicate of its socket, by which another thread can end a read, under TLS too."""
+@dataclass(eq=False)
+class _Peer(Caller):
     proven: bool = False
     """It has sent a whole message."""
 
-    def shut(self, how: int) -> None:
-        with suppress(OSError):
-            self.handle.shutdown(how)
 
-
-class Server:
-    """Answers each message with what `respond` returns. It can start again after a stop."""
+class Server(Restartable):
+    """Answers each message with what `respond` returns."""
 
     def __init__(
         self, settings: ServerSettings, respond: Callable[[bytes], Sequence[bytes]]
@@ -65,60 +57,29 @@ class Server:
         self._lock = threading.Lock()
         self._peers: dict[threading.Thread, _Peer] = {}
         self._stopping = threading.Event()
-        self._running: tuple[threading.Thread, socket.socket] | None = None
+        self._acceptor: Acceptor | None = None
 
     def start(self) -> None:
-        if self._running:
+        if self._acceptor:
             return
         settings = self._settings
         self._tls = settings.tls.server_context() if settings.tls else None
-        listening = settings.listen("listen for HL7", "hl7")
-        listening.setblocking(False)
         self._stopping.clear()
-        bell, wake = socket.socketpair()
-        thread = threading.Thread(
-            target=self._accept, args=(listening, wake), name="hl7-accept", daemon=True
-        )
-        self._running = thread, bell
-        thread.start()
+        self._acceptor = Acceptor(settings.listen("listen for HL7", "hl7"), self._admit)
 
     def stop(self) -> None:
         """Free the port, finish and answer the messages in hand, and close every connection."""
-        if not self._running:
+        if self._acceptor is None:
             return
-        (accepting, bell), self._running = self._running, None
+        acceptor, self._acceptor = self._acceptor, None
         self._stopping.set()
-        with bell:
-            bell.send(b"\0")
-            accepting.join()
+        acceptor.close()
         with self._lock:
             threads = list(self._peers)
             for peer in self._peers.values():
-                peer.shut(socket.SHUT_RD)
+                peer.interrupt(socket.SHUT_RD)
         for thread in threads:
             thread.join()
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
-    def _accept(self, listening: socket.socket, wake: socket.socket) -> None:
-        with listening, wake, selectors.DefaultSelector() as selector:
-            selector.register(listening, selectors.EVENT_READ)
-            selector.register(wake, selectors.EVENT_READ)
-            while not self._stopping.is_set():
-                selector.select()
-                try:
-                    connection, (address, *_) = listening.accept()
-                    self._admit(connection, address)
-                except BlockingIOError:
-                    continue
-                except OSError as error:  # out of file descriptors, for one
-                    log.warning("cannot accept an HL7 connection: %s", error.strerror)
-                    self._stopping.wait(0.1)
 
     def _admit(self, connection: socket.socket, address: str) -> None:
         allow = self._settings.allow
@@ -143,7 +104,7 @@ class Server:
             return True
         silent = next((thread for thread, peer in self._peers.items() if not peer.proven), None)
         if silent:
-            self._peers.pop(silent).shut(socket.SHUT_RDWR)
+            self._peers.pop(silent).interrupt(socket.SHUT_RDWR)
         return silent is not None
 
     def _serve(self, connection: socket.socket, peer: _Peer) -> None:

@@ -1,24 +1,22 @@
 """A stand-in for the PACS: it keeps in memory whatever is stored in it."""
 
-import socket
-from typing import Self
-
 from pydicom import Dataset
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
+from pynetdicom.sop_class import Verification
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
+from fourview.accepting import Restartable
+from fourview.dicom.connection import no_delay
 from fourview.errors import PermanentError
 
-_VERIFICATION = "1.2.840.10008.1.1"
-_CLASSES = {_VERIFICATION, *(str(each.abstract_syntax) for each in AllStoragePresentationContexts)}
+_CLASSES = {Verification, *(str(each.abstract_syntax) for each in AllStoragePresentationContexts)}
 
 
-class Pacs:
-    """Listens on loopback. It can be stopped and started again, and keeps what it has."""
+class Pacs(Restartable):
+    """Listens on loopback. What it has received outlasts a stop."""
 
     def __init__(self, port: int, ae_title: str = "PACS") -> None:
         self.port = port
-        self.ae_title = ae_title
         self.received: list[Dataset] = []
         """Each object that was answered with success or a warning, resends included."""
         self.status = 0x0000
@@ -27,7 +25,7 @@ class Pacs:
         self._ae.require_called_aet = True
         self._ae.maximum_associations = 64
         self._ae.maximum_pdu_size = 0
-        self._ae.add_supported_context(_VERIFICATION)
+        self._ae.add_supported_context(Verification)
 
     def start(self) -> None:
         try:
@@ -46,13 +44,6 @@ class Pacs:
     def stop(self) -> None:
         self._ae.shutdown()
 
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
     def _store(self, event: evt.Event) -> int:
         status = self.status
         if code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING):
@@ -65,7 +56,7 @@ class Pacs:
 
 def _no_delay(event: evt.Event) -> None:
     if (transport := event.assoc.dul.socket) and transport.socket:
-        transport.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        no_delay(transport.socket)
 
 
 def _support_proposed(event: evt.Event) -> None:
