@@ -19,7 +19,7 @@ from fourview.model.result import BreastScore, Result, Status, Triage
 from fourview.reports.documents import write_report
 from fourview.reports.formats import Format
 from fourview.service.inbox import StoreInbox
-from fourview.tables import write_csv
+from fourview.tables.writing import write_csv
 from fourview_trainer.loop.stored_cohort import stored_cohort
 from fourview_trainer.phantoms import make_phantom
 from fourview_trainer.standins.ehr import observations_message

@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fourview import tables
 from fourview.errors import PermanentError
 from fourview.imaging.anatomy import Side
-from fourview.tables import column_name, read_table, write_csv
+from fourview.tables import reading
+from fourview.tables.cells import column_name
+from fourview.tables.reading import read_table
+from fourview.tables.writing import write_csv
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 
@@ -151,7 +153,7 @@ def test_unreadable_files(tmp_path):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])
 def test_size_limits(read, monkeypatch, limit):
-    monkeypatch.setattr(tables, limit, 5)
+    monkeypatch.setattr(reading, limit, 5)
     with pytest.raises(PermanentError, match="over 5 "):
         read(column("123"))
 

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fourview.clinical.codes import check_codes
 from fourview.clinical.facts import Fact, Kind
-from fourview.clinical.features import check_codes, features_at
+from fourview.clinical.features import features_at
 from fourview.errors import PermanentError
-from fourview.tables import column_name
+from fourview.tables.cells import column_name
 
 EXAM = datetime(2024, 6, 10, 10)
 MIDNIGHT = datetime(2024, 6, 10)

@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 
 from fourview.model.bundle import Bundle
 from fourview.store.tables import Image, Revision, ShadowResult, Study
-from fourview.tables import write_csv
+from fourview.tables.writing import write_csv
 from fourview_trainer.cohort import Split, split_by_hash
 from fourview_trainer.phantoms import make_phantom
 from tests.support.machine import eventually, free_port

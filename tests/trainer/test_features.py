@@ -5,7 +5,7 @@ from fourview.clinical.table import read_clinical
 from fourview.errors import PermanentError
 from fourview.imaging.anatomy import Side
 from fourview.model.schema import Column, Schema
-from fourview.tables import read_table
+from fourview.tables.reading import read_table
 from fourview_trainer.features import learn_schema, refuse_leaks, select
 from fourview_trainer.recipe import FeatureChoice
 from tests.support.machine import real_data

@@ -23,7 +23,9 @@ from fourview.imaging.preparation import PICTURE_SUFFIXES
 from fourview.imaging.views import choose_views
 from fourview.model.architecture import DENSITY_SPELLINGS
 from fourview.model.triage import TriageSettings
-from fourview.tables import Table, column_name, read_table
+from fourview.tables.cells import column_name
+from fourview.tables.reading import aliases_of, read_table
+from fourview.tables.table import Table
 from fourview.workers import Workers, cores
 from fourview_trainer.cohort import (
     GROUPS,
@@ -38,14 +40,16 @@ from fourview_trainer.cohort import (
 )
 from fourview_trainer.phantom_dicom import PHANTOM_MAKER
 
-_ALIASES = {
-    **dict.fromkeys(("path", "filename", "filepath", "image"), "file"),
-    **dict.fromkeys(("patient_id", "mrn"), "patient"),
-    **dict.fromkeys(("study_uid", "study_id"), "study"),
-    **dict.fromkeys(("study_date", "exam_date"), "date"),
-    **{name: name for name in ("years_to_cancer", "years_followed", "family_history")},
-    "laterality": "side",
-}
+_ALIASES = aliases_of(
+    file="path filename filepath image",
+    patient="patient_id mrn",
+    study="study_uid study_id",
+    date="study_date exam_date",
+    side="laterality",
+    years_to_cancer="",
+    years_followed="",
+    family_history="",
+)
 _SPLITS = {split.value: split for split in Split} | {
     **dict.fromkeys(("val", "valid", "validation"), Split.DEV),
     "training": Split.TRAIN,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from fourview.tables import write_csv
+from fourview.tables.writing import write_csv
 from fourview_trainer.cohort import Excluded
 from fourview_trainer.progress import say
 

@@ -12,7 +12,7 @@ from fourview.imaging.framing import Framing
 from fourview.model.architecture import NetworkSpec, Task
 from fourview.model.manifest import Stage
 from fourview.settings import Settings, read_settings
-from fourview.tables import column_name
+from fourview.tables.cells import column_name
 
 _BUILT_IN = {file.stem: file for file in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
 SMALLEST_SIDE = 32

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from fourview.clinical.factors import is_personal
 from fourview.errors import PermanentError
-from fourview.tables import column_name
+from fourview.tables.cells import column_name
 
 OWN_RESULTS = "99fourview_"
 

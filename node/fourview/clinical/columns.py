@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from fourview.clinical.codes import MEASURES, is_barred
 from fourview.clinical.factors import FACTORS, NO, YES, Category, Quantity, answer, is_personal
 from fourview.errors import PermanentError
-from fourview.tables import Table, number, tidy
+from fourview.tables.cells import folded, number, tidy
+from fourview.tables.table import Table
 
 _COHORT_COLUMNS = frozenset(
     {"file", "view", "split", "outcome", "recalled", "years_to_cancer", "years_followed"}
@@ -110,7 +111,7 @@ def _word_column(
 ) -> Column | str:
     cells = table.cells(header)
     counts = Counter(cells)
-    words = {cell: " ".join(text.casefold().split()) for cell in counts if (text := tidy(cell))}
+    words = {cell: folded(text) for cell in counts if (text := tidy(cell))}
     flags = {cell: float(word in YES) for cell, word in words.items() if word in YES or word in NO}
     numeric = {
         cell

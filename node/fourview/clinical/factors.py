@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fourview.tables import number, tidy
+from fourview.tables.cells import folded, number, tidy
 
 GUARDS = ("past_breast_cancer", "symptoms", "implants")
 """Each withholds the `low` category, so any answer but a denial sets it."""
@@ -32,8 +32,8 @@ def is_personal(name: str) -> bool:
 
 def answer(text: str) -> str:
     """The text in lower case with single spaces; empty if it says that nobody knows."""
-    folded = " ".join(tidy(text).casefold().split())
-    return "" if folded in _UNANSWERED else folded
+    said = folded(tidy(text))
+    return "" if said in _UNANSWERED else said
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from datetime import datetime, timedelta
 from fourview.clinical.codes import (
     MEASURES,
     bare_key,
-    check_codes,
     implied_by,
     is_barred,
     is_icd10,
@@ -29,9 +28,7 @@ from fourview.clinical.factors import (
     is_personal,
 )
 from fourview.clinical.facts import Fact, Kind
-from fourview.tables import column_name, number
-
-__all__ = ["SYMPTOM_WINDOW", "check_codes", "features_at", "precedes"]
+from fourview.tables.cells import column_name, number
 
 SYMPTOM_WINDOW = timedelta(days=180)
 _FROM_A_READ = frozenset({"prior_density", "biopsies", "atypia", "past_breast_cancer"})

@@ -15,17 +15,17 @@ from fourview.clinical.features import SYMPTOM_WINDOW, precedes
 from fourview.clinical.record import ClinicalRecord
 from fourview.errors import PermanentError
 from fourview.imaging.anatomy import Side
-from fourview.tables import Table, read_table
+from fourview.tables.reading import aliases_of, read_table
+from fourview.tables.table import Table
 
-_KEYS = {
-    "patient": "patient_id patient_number patient_no pat_id pid mrn medical_record_number"
+_ALIASES = aliases_of(
+    patient="patient_id patient_number patient_no pat_id pid mrn medical_record_number"
     " subject subject_id id id1",
-    "study": "study_id study_uid study_instance_uid",
-    "side": "left_right laterality image_laterality breast_side",
-    "date": "recorded recorded_at date_recorded date_time timestamp observation_date result_date"
+    study="study_id study_uid study_instance_uid",
+    side="left_right laterality image_laterality breast_side",
+    date="recorded recorded_at date_recorded date_time timestamp observation_date result_date"
     " record_date visit_date exam_date study_date",
-}
-ALIASES = {alias: key for key, aliases in _KEYS.items() for alias in (key, *aliases.split())}
+)
 
 _MEASURED = frozenset({"bmi", "weight_kg", "height_cm", "wbc", "tsh", "haemoglobin", "platelets"})
 _OF_A_BREAST = frozenset({*GUARDS, "biopsies", "atypia", "prior_density"})
@@ -119,7 +119,7 @@ def _as_written(values: NDArray[np.float32]) -> list[float]:
 
 
 def read_clinical(path: str | Path) -> ClinicalTable:
-    table = read_table(path, keys=["patient"], aliases=ALIASES)
+    table = read_table(path, keys=["patient"], aliases=_ALIASES)
     patients = table.texts("patient")
     if not patients:
         raise PermanentError(f"{path} has a header but no rows; export it again")
@@ -132,7 +132,7 @@ def read_clinical(path: str | Path) -> ClinicalTable:
     for at, (patient, study, side, date) in enumerate(keys):
         rows.setdefault(patient, []).append(_Row(at, study, side, date))
 
-    headers = [header for header in table.columns if header not in _KEYS]
+    headers = [header for header in table.columns if header not in _ALIASES.values()]
     values = np.empty((len(table), len(headers)), dtype=np.float32, order="F")
     sources: dict[str, str] = {}
     categories: dict[int, Sequence[str]] = {}

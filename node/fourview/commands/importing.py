@@ -45,7 +45,7 @@ def import_studies(
 
     from fourview.service.importing import Importer, days_between
     from fourview.service.site import read_site
-    from fourview.tables import read_table
+    from fourview.tables.reading import read_table
 
     site = read_site(config)
     if site.archive is None:

@@ -15,7 +15,7 @@ from fourview.model.ensemble import Ensemble, Scores, load_booster
 from fourview.model.manifest import Manifest
 from fourview.model.schema import IN_THE_IMAGES
 from fourview.model.triage import TriageSettings
-from fourview.tables import FLAGS
+from fourview.tables.cells import FLAGS
 from fourview_trainer.boosting import CLINICAL_BASELINE
 from fourview_trainer.cache import Cache
 from fourview_trainer.cohort import GROUPS, Cohort, Exam, Excluded, Split

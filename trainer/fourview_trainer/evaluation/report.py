@@ -8,7 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fourview.model.architecture import BREAST_TASKS, DENSITIES
-from fourview.tables import write_csv
+from fourview.tables.writing import write_csv
 from fourview_trainer.evaluation import plots, wording
 from fourview_trainer.evaluation.assessment import assess
 from fourview_trainer.evaluation.measures import Section

@@ -15,31 +15,28 @@ from fourview.model.architecture import DENSITY_SPELLINGS
 from fourview.store import tables
 from fourview.store.database import Database
 from fourview.store.tables import Registry, StoredFinding
-from fourview.tables import Table, read_table
+from fourview.tables.cells import SIDES
+from fourview.tables.reading import aliases_of, read_table
+from fourview.tables.table import Table
 from fourview_trainer.loop.women import Key, Women
 
-_ALIASES = {
-    alias: name
-    for name, others in {
-        "patient": "patient_id mrn id",
-        "accession": "accession_number accession_no",
-        "study": "study_uid study_instance_uid",
-        "exam_date": "study_date mammogram_date",
-        "birads": "bi_rads assessment birads_category",
-        "recalled": "recall",
-        "biopsy_date": "diagnosis_date pathology_date date_of_diagnosis",
-        "side": "laterality biopsy_side",
-        "result": "biopsy_result pathology outcome",
-        "last_follow_up": "follow_up last_seen last_contact last_follow_up_date",
-    }.items()
-    for alias in (name, *others.split())
-}
+_ALIASES = aliases_of(
+    patient="patient_id mrn id",
+    accession="accession_number accession_no",
+    study="study_uid study_instance_uid",
+    exam_date="study_date mammogram_date",
+    birads="bi_rads assessment birads_category",
+    recalled="recall",
+    biopsy_date="diagnosis_date pathology_date date_of_diagnosis",
+    side="laterality biopsy_side",
+    result="biopsy_result pathology outcome",
+    last_follow_up="follow_up last_seen last_contact last_follow_up_date",
+)
 _RESULTS = dict.fromkeys(
     ("malignant", "cancer", "invasive", "in situ", "dcis"), Event.MALIGNANT
 ) | dict.fromkeys(("benign", "high risk", "atypia", "lcis"), Event.BENIGN)
 _SIDES: dict[str, tuple[Side, ...]] = {
-    **dict.fromkeys(("l", "lt", "left"), (Side.LEFT,)),
-    **dict.fromkeys(("r", "rt", "right"), (Side.RIGHT,)),
+    **{spelling: (side,) for spelling, side in SIDES.items()},
     **dict.fromkeys(("b", "both", "bilateral"), tuple(Side)),
 }
 _BIRADS = {

@@ -1,0 +1,25 @@
+"""Writes tables that are safe to open in a spreadsheet."""
+
+import csv
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fourview.tables.cells import number
+
+
+def write_csv(path: str | Path, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """None and NaN are empty. Text that a spreadsheet would run gets a leading apostrophe."""
+
+    def inert(value: object) -> object:
+        if isinstance(value, str):
+            runs = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
+            return f"'{value}" if runs and number(value, ".") is None else value
+        return None if isinstance(value, float | np.floating) and math.isnan(value) else value
+
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(inert, columns))
+        writer.writerows(map(inert, row) for row in rows)
