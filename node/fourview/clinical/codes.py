@@ -7,11 +7,12 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from fourview import OWN_SYSTEM
 from fourview.clinical.factors import is_personal
 from fourview.errors import PermanentError
 from fourview.tables.cells import column_name
 
-OWN_RESULTS = "99fourview_"
+_OWN_RESULTS = f"{column_name(OWN_SYSTEM)}_"
 
 _SYSTEMS = {
     "loinc": r"ln|loinc|httploincorg|216840111388361",
@@ -160,7 +161,7 @@ def is_indication(key: str) -> bool:
 @lru_cache(maxsize=65536)
 def is_barred(key: str) -> bool:
     """Our own results, reports and identifiers, which no mapping can turn into features."""
-    return key.startswith(OWN_RESULTS) or _NEVER.match(key) is not None
+    return key.startswith(_OWN_RESULTS) or _NEVER.match(key) is not None
 
 
 def site_key(spelling: str) -> str:

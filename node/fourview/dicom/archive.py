@@ -16,11 +16,12 @@ from fourview.dicom.association import Association, Message, Service, encoded
 from fourview.dicom.connection import Broken
 from fourview.dicom.inbox import Inbox
 from fourview.dicom.incoming import prepare_folder
-from fourview.dicom.negotiation import DECODABLE, LITTLE_ENDIAN, MAMMOGRAM_CLASSES, associate
+from fourview.dicom.negotiation import DECODABLE, LITTLE_ENDIAN, associate
 from fourview.dicom.receiver import Receiver, is_uid
 from fourview.dicom.settings import MAX_OBJECT_MB, Peer
 from fourview.errors import PermanentError, RetriableError
 from fourview.imaging import attributes as read
+from fourview.imaging.eligibility import MAMMOGRAM_CLASSES
 
 _MODELS = {
     Service.C_FIND: "1.2.840.10008.5.1.4.1.2.2.1",

@@ -9,11 +9,10 @@ from typing import BinaryIO
 from pydicom import dcmread
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom.sop_class import Verification
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS
 
 from fourview.dicom.association import Association, Service, encoded
-from fourview.dicom.negotiation import LITTLE_ENDIAN, MAX_CONTEXTS, associate
+from fourview.dicom.negotiation import LITTLE_ENDIAN, MAX_CONTEXTS, VERIFICATION, associate
 from fourview.dicom.settings import Peer
 from fourview.errors import FourviewError, PermanentError, RetriableError
 
@@ -31,8 +30,8 @@ class _Outgoing:
 
 def echo(peer: Peer, *, calling_ae: str) -> None:
     """Raise a `RetriableError` that says what to fix, unless the peer answers a C-ECHO."""
-    with associate(peer, calling_ae, [(Verification, LITTLE_ENDIAN)]) as association:
-        if (context := association.context(Verification)) is None:
+    with associate(peer, calling_ae, [(VERIFICATION, LITTLE_ENDIAN)]) as association:
+        if (context := association.context(VERIFICATION)) is None:
             raise RetriableError(f"{peer.name} refuses C-ECHO; allow it there for {calling_ae}")
         association.request(Service.C_ECHO, context)
         if not (answer := association.response(Service.C_ECHO)).succeeded:

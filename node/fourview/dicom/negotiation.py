@@ -21,13 +21,10 @@ from fourview.dicom.association import MAX_PDU_BYTES, Association
 from fourview.dicom.connection import Broken, Connection, Kind, no_delay
 from fourview.dicom.settings import Peer
 from fourview.errors import RetriableError
+from fourview.imaging.eligibility import MAMMOGRAM_CLASSES
 
-MAMMOGRAM_CLASSES = (
-    uid.DigitalMammographyXRayImageStorageForPresentation,
-    uid.ComputedRadiographyImageStorage,
-    uid.DigitalXRayImageStorageForPresentation,
-)
-"""The classes whose objects can fill a view."""
+VERIFICATION = UID("1.2.840.10008.1.1")
+
 LITTLE_ENDIAN = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 LOSSLESS = (
     *LITTLE_ENDIAN,

@@ -16,11 +16,10 @@ from fourview.dicom.connection import Broken
 from fourview.dicom.elements import MAX_HEADER_BYTES, UNDEFINED, Elements, Malformed
 from fourview.dicom.inbox import Arrival, Inbox
 from fourview.dicom.incoming import IncomingFile, incoming_file
-from fourview.dicom.negotiation import MAMMOGRAM_CLASSES
 from fourview.dicom.rejection import rejected_uids
 from fourview.errors import FourviewError, PermanentError, RetriableError
 from fourview.imaging import attributes as read
-from fourview.imaging.eligibility import MAX_PIXELS
+from fourview.imaging.eligibility import MAMMOGRAM_CLASSES, MAX_PIXELS
 from fourview.imaging.header import Header, parse_header
 
 log = logging.getLogger(__name__)

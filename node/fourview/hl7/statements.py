@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
+from fourview import OWN_SYSTEM
 from fourview.clinical.facts import Fact, Kind
 from fourview.hl7.message import ABSENT, Field, Moment, Segment, read_time
-from fourview.hl7.updates import OWN_SYSTEM, Order, Statement
+from fourview.hl7.updates import Order, Statement
 
 MAX_TEXT_CHARS = 64
 """Longer text is a narrative. The limit holds for codes and units too."""

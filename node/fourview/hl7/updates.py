@@ -7,9 +7,6 @@ from typing import Literal
 
 from fourview.clinical.facts import Fact
 
-OWN_SYSTEM = "99FOURVIEW"
-"""The coding system of Fourview's own observations."""
-
 Priority = Literal["S", "A", "R"]
 """Stat, as soon as possible, routine (HL7 table 0485)."""
 

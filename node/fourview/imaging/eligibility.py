@@ -6,18 +6,25 @@ labels SRT codes SNM3.
 
 from dataclasses import dataclass
 
-from pydicom import Dataset
+from pydicom import Dataset, uid
 
 from fourview import PRODUCT
 from fourview.imaging.anatomy import Side, View
 from fourview.imaging.attributes import items, number, term, text, texts
 
-_STORAGE = "1.2.840.10008.5.1.4.1.1"
-FOR_PRESENTATION = f"{_STORAGE}.1.2"
-FOR_PROCESSING = f"{_STORAGE}.1.2.1"
-TOMOSYNTHESIS = f"{_STORAGE}.13.1.3"
-_PROJECTIONS = {f"{_STORAGE}.13.1.4", f"{_STORAGE}.13.1.5"}
-_RADIOGRAPHS = {f"{_STORAGE}.1", f"{_STORAGE}.1.1"}  # CR and DX, used by older mammography units
+FOR_PRESENTATION = uid.DigitalMammographyXRayImageStorageForPresentation
+FOR_PROCESSING = uid.DigitalMammographyXRayImageStorageForProcessing
+TOMOSYNTHESIS = uid.BreastTomosynthesisImageStorage
+_PROJECTIONS = {
+    uid.BreastProjectionXRayImageStorageForPresentation,
+    uid.BreastProjectionXRayImageStorageForProcessing,
+}
+MAMMOGRAM_CLASSES = (
+    FOR_PRESENTATION,
+    uid.ComputedRadiographyImageStorage,
+    uid.DigitalXRayImageStorageForPresentation,
+)
+"""The classes whose objects can fill a view. Older mammography units use CR and DX."""
 
 MAX_PIXELS = 100_000_000
 """Per image. The largest detectors give about 33 million."""
@@ -127,7 +134,7 @@ def _wrong_kind(dataset: Dataset) -> Exclusion | None:
         return Exclusion(f"other modality ({modality[:16] or 'none stated'})")
     if sop_class == FOR_PROCESSING or term(dataset, "PresentationIntentType") == "FOR PROCESSING":
         return Exclusion("For Processing image", raw=True)
-    if sop_class not in {FOR_PRESENTATION, *_RADIOGRAPHS}:
+    if sop_class not in MAMMOGRAM_CLASSES:
         return Exclusion("not a mammogram", shows_tissue=number(dataset, "Rows") is not None)
     if any(value.startswith(_BIOPSY) for value in image_type):
         return Exclusion("biopsy image", shows_tissue=True)

@@ -2,11 +2,10 @@
 
 from functools import partial
 
+from fourview import OWN_SYSTEM
 from fourview.imaging.anatomy import Side
 from fourview.model.result import Triage
 from fourview.reports.encoding import Item, item
-
-PRIVATE_SCHEME = "99FOURVIEW"
 
 
 def code(scheme: str, value: str, meaning: str) -> Item:
@@ -15,7 +14,7 @@ def code(scheme: str, value: str, meaning: str) -> Item:
 
 dcm = partial(code, "DCM")
 sct = partial(code, "SCT")
-private = partial(code, PRIVATE_SCHEME)
+private = partial(code, OWN_SYSTEM)
 
 LANGUAGE = dcm("121049", "Language of Content Item and Descendants")
 ENGLISH = code("RFC5646", "en", "English")

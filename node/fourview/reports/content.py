@@ -8,7 +8,7 @@ from fourview import PRODUCT
 from fourview.imaging.anatomy import Side
 from fourview.imaging.header import Header
 from fourview.model.result import BreastScore, Result
-from fourview.reports import codes, wording
+from fourview.reports import codes, filing, wording
 from fourview.reports.encoding import Attributes, Item, item
 
 MARK_DESCRIPTION = "The region that drove the priority score. It is not the outline of a lesion."
@@ -71,9 +71,7 @@ def percentage(relation: Relation, name: Item, probability: float, *children: It
 
 
 def image(relation: Relation, header: Header, *children: Item) -> Item:
-    cited = item(
-        ReferencedSOPClassUID=header.sop_class_uid, ReferencedSOPInstanceUID=header.sop_uid
-    )
+    cited = filing.instance(filing.as_reference(header))
     return _content(relation, "IMAGE", None, children, ReferencedSOPSequence=[cited])
 
 

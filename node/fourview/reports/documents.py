@@ -5,7 +5,7 @@ from datetime import datetime
 
 from pydicom import uid
 
-from fourview import PRODUCT, __version__
+from fourview import OWN_SYSTEM, PRODUCT, __version__
 from fourview.imaging.views import Selection
 from fourview.model.picture import Picture
 from fourview.model.result import Result
@@ -31,7 +31,7 @@ _PROCESSOR = item(
     **_EQUIPMENT,
 )
 _PRIVATE_SCHEME = item(
-    CodingSchemeDesignator=codes.PRIVATE_SCHEME,
+    CodingSchemeDesignator=OWN_SYSTEM,
     CodingSchemeName=f"{PRODUCT} results",
     CodingSchemeResponsibleOrganization=PRODUCT,
 )

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from fourview import OWN_SYSTEM
 from fourview.hl7.statements import STUDY_CODE
-from fourview.hl7.updates import OWN_SYSTEM, Priority
+from fourview.hl7.updates import Priority
 from fourview.hl7.writing import Names, Value, encode, header, patient_fields, segment, timestamp
 from fourview.imaging.header import Header
 from fourview.model.result import Result, Status, Triage
@@ -59,17 +60,16 @@ def flag(
             2: placer_number,
             3: filler_number,
             4: code,
+            7: timestamp(lead.acquired) if lead.acquired else "",
             22: now,
             24: "RAD",
             25: status,
         },
         "TQ1": {1: "1"},
     }
-    order["OBR"][7] = timestamp(lead.acquired) if lead.acquired else ""
     priority = _priority_fields(result.triage, order_priority, settings)
-    for place, value in (
-        dict.fromkeys(settings.accession_fields, lead.accession) | priority
-    ).items():
+    accession = dict.fromkeys(settings.accession_fields, lead.accession)
+    for place, value in (accession | priority).items():
         if value:
             order[place[:3]][int(place[4:])] = value
 

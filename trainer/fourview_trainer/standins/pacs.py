@@ -2,14 +2,14 @@
 
 from pydicom import Dataset
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
-from pynetdicom.sop_class import Verification
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from fourview.accepting import Restartable
 from fourview.dicom.connection import no_delay
+from fourview.dicom.negotiation import VERIFICATION
 from fourview.errors import PermanentError
 
-_CLASSES = {Verification, *(str(each.abstract_syntax) for each in AllStoragePresentationContexts)}
+_CLASSES = {VERIFICATION, *(str(each.abstract_syntax) for each in AllStoragePresentationContexts)}
 
 
 class Pacs(Restartable):
@@ -25,7 +25,7 @@ class Pacs(Restartable):
         self._ae.require_called_aet = True
         self._ae.maximum_associations = 64
         self._ae.maximum_pdu_size = 0
-        self._ae.add_supported_context(Verification)
+        self._ae.add_supported_context(VERIFICATION)
 
     def start(self) -> None:
         try:
