@@ -118,7 +118,8 @@ def test_no_run_of_merges_makes_a_loop_or_loses_a_fact(merges):
             desk.tell(message(f"PID|1||{new}", f"MRG|{old}", type="ADT^A40", id=str(number)))
         with desk.database.read() as session:
             charts = {each: records.chart(session, each, "") for each in "ABCD"}
-    for chart in charts.values():
-        hers = {each for each, other in charts.items() if other.identifier == chart.identifier}
+            ids = {each: records.goes_by(session, each, "").id for each in "ABCD"}
+    for name, chart in charts.items():
+        hers = {each for each in ids if ids[each] == ids[name]}
         assert {fact.code for fact in chart.facts} == hers
-    assert all(charts[old].identifier.id == new for new, old in merges[-1:])
+    assert all(ids[old] == new for new, old in merges[-1:])

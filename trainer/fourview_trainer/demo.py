@@ -2,9 +2,7 @@
 
 import logging
 import shutil
-import signal
 import socket
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -13,7 +11,6 @@ from datetime import datetime, timedelta
 from itertools import count
 from pathlib import Path
 
-from pydicom.uid import UID
 from rich.console import Console
 from rich.table import Table
 
@@ -26,7 +23,7 @@ from fourview.imaging.eligibility import FOR_PROCESSING
 from fourview.model.bundle import Bundle
 from fourview.model.result import Triage
 from fourview.reports.wording import DEMO_WARNING, percent
-from fourview.service.node import Node
+from fourview.service.node import Node, stop_signal
 from fourview.service.site import Site, read_site
 from fourview.store import models
 from fourview.store.tables import Study
@@ -111,10 +108,7 @@ def run_demo(folder: Path, *, once: bool) -> None:
         _print_worklist(node, hospital)
         if not once:
             say(f"\nThe worklist is at http://{site.web.address}/ until you press Ctrl-C.")
-            stopping = threading.Event()
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, lambda *_: stopping.set())
-            stopping.wait()
+            stop_signal().wait()
 
 
 def _lay_out(folder: Path) -> Site:
@@ -173,7 +167,7 @@ def _spoil(phantom: Phantom, place: int) -> None:
     if place == _ONE_SIDED:
         del phantom.images[View.RCC], phantom.images[View.RMLO]
     for image in phantom.images.values() if place == _RAW else ():
-        image.SOPClassUID = image.file_meta.MediaStorageSOPClassUID = UID(FOR_PROCESSING)
+        image.SOPClassUID = image.file_meta.MediaStorageSOPClassUID = FOR_PROCESSING
         image.PresentationIntentType = "FOR PROCESSING"
 
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from fourview.errors import FourviewError
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
-_CHATTY = ("pydicom", "pynetdicom", "highdicom")  # They quote data sets, even in warnings.
+_CHATTY = ("pydicom", "pynetdicom")  # They quote data sets, even in warnings.
 
 
 class _JsonLines(logging.Formatter):

@@ -102,9 +102,7 @@ class Node:
         # The port is ours, so no other node has this name: its old associations are over.
         with self.database.write() as session:
             nodes.beat(session, self.site.node)
-            associations_ended(
-                session, (Study.receiver == self.site.node) & (Study.last_image < started)
-            )
+        self._end_associations(before=started)
         workers.callback(self._leave)
         if self.site.web:
             self._serve_pages(workers)
@@ -171,9 +169,12 @@ class Node:
                 died = now()
                 listener.restart()
                 if listener.kind == "dicom":
-                    ours = (Study.receiver == self.site.node) & (Study.last_image < died)
-                    with self.database.write() as session:
-                        associations_ended(session, ours)
+                    self._end_associations(before=died)
+
+    def _end_associations(self, *, before: datetime) -> None:
+        ours = (Study.receiver == self.site.node) & (Study.last_image < before)
+        with self.database.write() as session:
+            associations_ended(session, ours)
 
 
 def serve(site: Site, config: Path) -> None:
@@ -181,11 +182,17 @@ def serve(site: Site, config: Path) -> None:
     os.umask(0o077)
     start_logging()
     logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)  # A slow sweep is no news.
+    stopping = stop_signal()
+    with Node(site) as node, ScheduledRetraining(site, node.database, config).armed():
+        stopping.wait()
+
+
+def stop_signal() -> threading.Event:
+    """An event that SIGTERM and SIGINT set from now on, instead of ending the process."""
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    with Node(site) as node, ScheduledRetraining(site, node.database, config).armed():
-        stopping.wait()
+    return stopping
 
 
 def _wake(loops: list[Loop]) -> None:

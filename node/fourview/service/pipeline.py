@@ -193,11 +193,8 @@ class Pipeline:
             if changed or study.needs_flag:
                 publish(session, self._site, claim, study, publication, reports)
             if withdrawal:  # The right patient's result starts a chain of its own.
-                study.first_revision, study.filed_under, study.displayed = (
-                    study.revision + 1,
-                    None,
-                    None,
-                )
+                study.first_revision = study.revision + 1
+                study.filed_under = study.displayed = None
             study.inputs, study.state = inputs, StudyState.REPORTED
             studies.release(study, now() if withdrawal else None)
         self._on_published()

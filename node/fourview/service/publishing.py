@@ -124,11 +124,8 @@ def _flags(
 ) -> list[Delivery]:
     if site.worklist is None:
         return []
-    if known := records.find(session, lead.patient.id, lead.patient.issuer):
-        survivor = records.family(session, known)[0]  # After a merge, the RIS knows only this one.
-        lead = replace(
-            lead, patient=replace(lead.patient, id=survivor.patient_id, issuer=survivor.issuer)
-        )
+    hers = records.goes_by(session, lead.patient.id, lead.patient.issuer)  # All that the RIS knows
+    lead = replace(lead, patient=replace(lead.patient, id=hers.id, issuer=hers.issuer))
     control_id = new_control_id()
     content = flag(
         result,

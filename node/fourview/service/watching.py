@@ -56,9 +56,9 @@ class Watching:
             for source, times in arrivals.items():
                 if source in raised and times and times[-1] > raised[source].raised:
                     alerts.clear(session, raised[source].id, source)
-                elif (
-                    missed := missed_arrivals(times, now())
-                ) >= LEAST_MISSED and not alerts.raised_since(
+                    continue
+                missed = missed_arrivals(times, now())
+                if missed >= LEAST_MISSED and not alerts.raised_since(
                     session, AlertKind.SILENCE, source, times[-1]
                 ):
                     message = f"{source} has gone quiet: {missed} arrivals are usual in this time"

@@ -4,13 +4,16 @@ import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
 from fourview.errors import PermanentError, RetriableError
+
+if TYPE_CHECKING:
+    from alembic.config import Config
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _KEEPALIVES = {"keepalives_idle": "10", "keepalives_interval": "5", "keepalives_count": "3"}
@@ -84,7 +87,7 @@ class Database:
             yield
 
     def _migrate(self) -> None:
-        known = sorted(file.name[:4] for file in _MIGRATIONS.glob("versions/[0-9]*.py"))
+        known = known_versions()
         with self.engine.connect() as connection:
             if inspect(connection).has_table("alembic_version"):
                 version = connection.scalar(text("SELECT version_num FROM alembic_version"))
@@ -94,13 +97,23 @@ class Database:
                     raise PermanentError("a newer Fourview wrote this database; upgrade Fourview")
 
         from alembic import command
-        from alembic.config import Config
 
         with self.write() as session:
             lock(session, "migration")
-            config = Config(attributes={"connection": session.connection()})
-            config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
+            command.upgrade(alembic_config(session.connection()), "head")
+
+
+def known_versions() -> list[str]:
+    """The migrations' numbers, oldest first, found without the cost of importing Alembic."""
+    return sorted(file.name[:4] for file in _MIGRATIONS.glob("versions/[0-9]*.py"))
+
+
+def alembic_config(connection: Connection) -> "Config":
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+    return config
 
 
 def lock(session: Session, name: str, *, shared: bool = False) -> None:

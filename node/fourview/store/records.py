@@ -18,8 +18,6 @@ _CHUNK = 2000
 class Chart:
     """All that is filed for one woman."""
 
-    identifier: Identifier
-    """The one that she goes by now."""
     birth_date: date | None
     facts: list[Fact]
 
@@ -75,6 +73,14 @@ def family(session: Session, identity: Identity) -> list[Identity]:
     return found
 
 
+def goes_by(session: Session, patient_id: str, issuer: str) -> Identifier:
+    """Her identifier now, after any merges and changes."""
+    if identity := find(session, patient_id, issuer):
+        survivor = _survivor(session, identity)
+        return Identifier(survivor.patient_id, survivor.issuer)
+    return Identifier(patient_id, issuer)
+
+
 def chart(session: Session, patient_id: str, issuer: str) -> Chart | None:
     identity = find(session, patient_id, issuer)
     if identity is None:
@@ -87,7 +93,6 @@ def chart(session: Session, patient_id: str, issuer: str) -> Chart | None:
             statement = Statement(*row)
             latest[row.key] = statement.over(latest.get(row.key, statement))
     return Chart(
-        Identifier(members[0].patient_id, members[0].issuer),
         next((member.birth_date for member in members if member.birth_date), None),
         [statement.fact for statement in latest.values() if statement.fact],
     )
