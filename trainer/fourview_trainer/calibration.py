@@ -9,7 +9,7 @@ from fourview.model.ensemble import Scores
 from fourview.model.manifest import Calibration, Platt, Thresholds, sigmoid
 from fourview.model.triage import LEAST_CANCERS
 from fourview_trainer.examples import Examples
-from fourview_trainer.metrics import cumulative_incidence
+from fourview_trainer.metrics import cumulative_incidence, has_both
 
 ENRICHED_ABOVE = 0.03
 SCREENING_PREVALENCE = 0.007
@@ -46,7 +46,7 @@ def prevalence_weights(malignant: np.ndarray, prevalence: float) -> np.ndarray:
 
 def calibrate(scores: Scores, held_out: Examples, prevalence: float | None) -> Calibration:
     layout, malignant = held_out.layout, held_out.exam_labels(Task.MALIGNANCY)
-    if not _enough(malignant, 1):
+    if not has_both(malignant):
         raise PermanentError("the held-out exams must include a malignant and a cancer-free one")
     own = float(np.nanmean(malignant))
     prevalence = prevalence or (SCREENING_PREVALENCE if own > ENRICHED_ABOVE else own)
@@ -55,19 +55,16 @@ def calibrate(scores: Scores, held_out: Examples, prevalence: float | None) -> C
     breast = {}
     for task, logits in scores.breast.items():
         labels = held_out.exam_labels(task)
-        if task == Task.MALIGNANCY or _enough(labels, LEAST_LABELS):
+        if task == Task.MALIGNANCY or has_both(labels, LEAST_LABELS):
             known = weights * ~np.isnan(labels)
             rate = float(np.average(labels == 1, weights=known))
             platt = fit_platt(logits, held_out.labels[task])
             breast[task] = _centred(platt, layout.exam_max(logits), known, rate)
+    risk, density = scores.risk, scores.density
     return Calibration(
         breast=breast,
-        risk=()
-        if scores.risk is None
-        else _risk(scores.risk, held_out.exam_labels(Task.RISK), weights),
-        density_cuts=()
-        if scores.density is None
-        else _cuts(scores.density, held_out.exam_labels(Task.DENSITY)),
+        risk=() if risk is None else _risk(risk, held_out.exam_labels(Task.RISK), weights),
+        density_cuts=() if density is None else _cuts(density, held_out.exam_labels(Task.DENSITY)),
         prevalence=prevalence,
         cohort_prevalence=own,
     )
@@ -123,7 +120,7 @@ def _risk(logits: np.ndarray, by_year: np.ndarray, weights: np.ndarray) -> tuple
     free = by_year[:, 0] == 0
     logits, by_year, weights = logits[free], by_year[free], weights[free]
     rates = cumulative_incidence(by_year, weights)
-    ample = [year for year in range(1, len(rates)) if _enough(by_year[:, year], LEAST_LABELS)]
+    ample = [year for year in range(1, len(rates)) if has_both(by_year[:, year], LEAST_LABELS)]
     years = []
     for year in range(1, max(ample, default=0) + 1):
         # An early year with few cancers borrows its slope, and none seen is not none expected.
@@ -144,7 +141,3 @@ def _cuts(places: np.ndarray, labels: np.ndarray) -> tuple[float, ...]:
     return tuple(
         -1.0 if s == 0 else 4.0 if s == 1 else float(np.quantile(places[known], s)) for s in below
     )
-
-
-def _enough(labels: np.ndarray, least: int) -> bool:
-    return min((labels == 0).sum(), (labels == 1).sum()) >= least

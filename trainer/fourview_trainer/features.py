@@ -11,8 +11,9 @@ from fourview.clinical.record import Features
 from fourview.errors import PermanentError
 from fourview.model.architecture import BREAST_TASKS, Task
 from fourview.model.schema import Column, Schema
+from fourview_trainer.boosting import SHALLOW_TREES
 from fourview_trainer.examples import Examples
-from fourview_trainer.metrics import auc
+from fourview_trainer.metrics import auc, has_both
 from fourview_trainer.recipe import FeatureChoice
 
 LEAK_AUC = 0.95
@@ -76,9 +77,7 @@ def select(examples: Examples, schema: Schema, choice: FeatureChoice, seed: int)
     rows = _sample(examples)
     rows = rows[~np.isnan(examples.labels[Task.MALIGNANCY][rows])]
     data = xgboost.DMatrix(examples.clinical[rows], examples.labels[Task.MALIGNANCY][rows])
-    # Shallow, slow trees: deep ones spend most of their splits, and so of their weight, on noise.
-    parameters = {"objective": "binary:logistic", "max_depth": 2, "eta": 0.05, "max_bin": 32}
-    booster = xgboost.train(parameters | {"subsample": 0.7, "seed": seed}, data, 150)
+    booster = xgboost.train(SHALLOW_TREES | {"subsample": 0.7, "seed": seed}, data, 150)
     importance: dict[str, float] = defaultdict(float)
     for column, score in booster.get_score(importance_type=choice.importance).items():
         importance[schema.columns[int(column[1:])].feature] += float(np.sum(score))
@@ -99,6 +98,6 @@ def _auc_alone(values: np.ndarray, labels: np.ndarray) -> float:
         _, category = np.unique(category, return_inverse=True)
         return auc(labels, (np.bincount(category, labels) / np.bincount(category))[category]) or 0.5
     areas = [auc(labels, np.where(unknown, end, values[:, 0])) for end in (-1e30, 1e30)]
-    if min((labels[~unknown] == label).sum() for label in (0, 1)) >= 30:
+    if has_both(labels[~unknown], 30):
         areas.append(auc(labels[~unknown], values[~unknown, 0]))
     return max((max(area, 1 - area) for area in areas if area is not None), default=0.5)

@@ -4,6 +4,11 @@ import numpy as np
 from scipy.stats import norm, rankdata
 
 
+def has_both(labels: np.ndarray, least: int = 1) -> bool:
+    """Whether at least so many labels are 0, and at least so many are 1."""
+    return min((labels == 0).sum(), (labels == 1).sum()) >= least
+
+
 def roc_curve(labels: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """False and true positive rates, from the strictest threshold to the most lenient."""
     known = ~(np.isnan(labels) | np.isnan(scores))
@@ -21,7 +26,7 @@ def delong(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> float |
     """The two-sided p value for equal AUCs on the same cases (DeLong et al., 1988)."""
     known = ~(np.isnan(labels) | np.isnan(first) | np.isnan(second))
     positive = labels[known] == 1
-    if min(positive.sum(), (~positive).sum()) < 2:
+    if not has_both(labels[known], 2):
         return None
 
     def placements(scores: np.ndarray, side: np.ndarray) -> np.ndarray:

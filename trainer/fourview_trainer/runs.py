@@ -74,9 +74,7 @@ def fitted_to(cohort: Cohort, recipe: Recipe) -> Recipe:
     return recipe.model_copy(update={"framing": near_own_size(recipe.framing, images)})
 
 
-def evaluate_bundle(
-    bundle: Bundle, cohort: Cohort, out: Path, cache: Path | None = None
-) -> Section:
+def evaluate_bundle(bundle: Bundle, cohort: Cohort, out: Path, cache: Path | None) -> None:
     """Without `cache`, the prepared images lie in `out` only while they are needed."""
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
     with TemporaryDirectory(prefix="cache-", dir=out) as scratch:
@@ -89,7 +87,6 @@ def evaluate_bundle(
         *_left_out(cohort, len(predictions.excluded)),
         f"Evaluation: {out / REPORT}",
     )
-    return metrics
 
 
 def _summarise(title: str, *lines: str) -> None:

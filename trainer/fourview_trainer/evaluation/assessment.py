@@ -14,7 +14,7 @@ from fourview_trainer.evaluation import measures
 from fourview_trainer.evaluation.measures import Section, absent
 from fourview_trainer.evaluation.predictions import Predictions
 from fourview_trainer.evaluation.resampling import Resamples
-from fourview_trainer.metrics import missed_bound
+from fourview_trainer.metrics import has_both, missed_bound
 
 _ONE_KIND = "It needs both malignant and cancer-free exams, and these exams do not have both."
 _NOT_TRAINED = "The bundle has no such output: its recipe or its training labels did not give one."
@@ -24,7 +24,6 @@ def assess(predictions: Predictions) -> Section:
     examples, manifest, scores = predictions.examples, predictions.manifest, predictions.scores
     draws = Resamples.of(examples.patients)
     malignant = examples.exam_labels(Task.MALIGNANCY)
-    both_kinds = (malignant == 1).any() and (malignant == 0).any()
     section = {
         "model": {
             "id": manifest.id,
@@ -58,7 +57,7 @@ def assess(predictions: Predictions) -> Section:
     if scores.density is not None:
         truth = examples.exam_labels(Task.DENSITY)
         section["density"] = measures.density(draws, truth, scores.density)
-    if not both_kinds:
+    if not has_both(malignant):
         names = "comparison", "calibration", "subgroups", "shortcuts"
         return section | {name: absent(_ONE_KIND) for name in names}
 
@@ -105,7 +104,7 @@ def _task(predictions: Predictions, draws: Resamples, task: Task) -> Section:
     if scores is None:
         return absent(_NOT_TRAINED)
     layout, labels = examples.layout, examples.labels[task]
-    if not ((labels == 0).any() and (labels == 1).any()):
+    if not has_both(labels):
         return absent("It needs breasts of both classes, and these exams do not have both.")
     levels = {
         "breast": (draws.rows(layout.exam), labels, scores),
@@ -133,9 +132,9 @@ def _triage(predictions: Predictions, draws: Resamples, malignant: np.ndarray) -
     exams, manifest = predictions.examples.exams, predictions.manifest
     diagnostic = np.array([exam.diagnostic for exam in exams])
     labels = np.where(diagnostic, np.nan, malignant)
-    if not ((labels == 1).any() and (labels == 0).any()):
+    if not has_both(labels):
         return absent("It needs both malignant and cancer-free screening exams.")
-    category, recalled = predictions.categories(), np.array([e.recalled for e in exams], float)
+    category, recalled = predictions.categories, np.array([e.recalled for e in exams], float)
     weights = prevalence_weights(labels, manifest.calibration.prevalence)
     section = {
         "diagnostic_exams_left_out": int(diagnostic.sum()),

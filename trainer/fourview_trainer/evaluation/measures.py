@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 
 from fourview_trainer.calibration import prevalence_weights
 from fourview_trainer.evaluation.resampling import Resamples, estimate
-from fourview_trainer.metrics import confusion, delong, roc_curve
+from fourview_trainer.metrics import confusion, delong, has_both, roc_curve
 
 Section = dict[str, Any]
 
@@ -155,7 +155,7 @@ def risk(draws: Resamples, by_year: np.ndarray, scores: Mapping[str, np.ndarray]
     """`by_year` and each score are exams x years. A cancer within a year is detection, not risk."""
     free = by_year[:, 0] == 0
     draws, later = draws.rows(free), by_year[free]
-    years = [y for y in range(1, later.shape[1]) if {0, 1} <= set(later[:, y].tolist())]
+    years = [y for y in range(1, later.shape[1]) if has_both(later[:, y])]
     if not years:
         return absent("No year has both a cancer after the first year and a woman still free.")
     own = {name: score[free] for name, score in scores.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from fourview.model.bundle import Bundle, booster_file
 from fourview.model.ensemble import Ensemble, Scores, load_booster
 from fourview.model.manifest import Manifest
 from fourview.model.schema import IN_THE_IMAGES
-from fourview.model.triage import TriageSettings
+from fourview.model.triage import TriageSettings, categorise
 from fourview.tables.cells import FLAGS
 from fourview_trainer.boosting import CLINICAL_BASELINE
 from fourview_trainer.cache import Cache
@@ -46,11 +47,11 @@ class Predictions:
     def exam_scores(self) -> np.ndarray:
         return self.examples.layout.exam_max(self.scores.breast[Task.MALIGNANCY])
 
+    @cached_property
     def categories(self) -> np.ndarray:
-        """Per exam, as `triage.categorise` has them: by score alone, at the default share."""
-        scores, thresholds = self.exam_scores, self.manifest.thresholds
-        priority = scores > thresholds.priority(TriageSettings().priority_share)
-        return np.select([priority, scores < (thresholds.low or 0)], ["priority", "low"], "routine")
+        """Per exam: by score alone, at the default share."""
+        settings = TriageSettings()
+        return np.array([str(categorise(s, self.manifest, settings)) for s in self.exam_scores])
 
 
 def predict(bundle: Bundle, cohort: Cohort, cache_folder: Path) -> Predictions:

@@ -48,11 +48,7 @@ def render(template: str, **values: object) -> str:
 
 def _rows(predictions: Predictions) -> Iterator[dict[str, object]]:
     """One for each breast; what belongs to the exam is on both."""
-    examples, scores, categories = (
-        predictions.examples,
-        predictions.scores,
-        predictions.categories(),
-    )
+    examples, scores, categories = predictions.examples, predictions.scores, predictions.categories
     for index, breast in enumerate(examples.breasts):
         place = examples.layout.exam[index]
         exam, risk = examples.exams[place], () if scores.risk is None else scores.risk[place]

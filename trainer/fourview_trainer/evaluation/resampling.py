@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from fourview_trainer.metrics import linear_kappa
+from fourview_trainer.metrics import has_both, linear_kappa
 
 RESAMPLES = 1000
 SENSITIVITY = 0.87
@@ -72,7 +72,7 @@ class Resamples:
         """Two series: the AUC, and the specificity at `SENSITIVITY` or just above."""
         known = ~(np.isnan(labels) | np.isnan(scores))
         positive, scores = labels[known] == 1, scores[known]
-        if positive.all() or not positive.any():
+        if not has_both(positive):
             return np.full((2, RESAMPLES + 1), np.nan)
         # Only the positives' scores are steps of the curve; a negative is between two, or on one.
         steps = np.unique(scores[positive])

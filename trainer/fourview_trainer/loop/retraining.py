@@ -117,10 +117,8 @@ def _compare(
     site: Site, bundle: Bundle, active: Bundle | None, test: Cohort, run: Run
 ) -> Comparison:
     """On screening exams of women that neither model has learned from."""
-    margins, evaluation = (
-        site.retraining.margins,
-        site.models_dir / f"{bundle.manifest.id}.evaluation",
-    )
+    margins = site.retraining.margins
+    evaluation = site.models_dir / f"{bundle.manifest.id}.evaluation"
     if not test.exams:
         write_exclusions(test.excluded, evaluation)
         return Comparison(0, 0, [], margins.least_cancers)
@@ -141,7 +139,7 @@ def _said(predictions: Predictions, studies: list[str]) -> Said:
     place = {exam.study: index for index, exam in enumerate(predictions.examples.exams)}
     rows = [place.get(study, 0) for study in studies]
     prevalence = predictions.manifest.calibration.prevalence
-    return Said(predictions.exam_scores[rows], predictions.categories()[rows] == "low", prevalence)
+    return Said(predictions.exam_scores[rows], predictions.categories[rows] == "low", prevalence)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from fourview.service.learning import Margins
 from fourview.store.tables import Verdict
 from fourview_trainer.calibration import ENRICHED_ABOVE
 from fourview_trainer.evaluation.resampling import Estimate, Resamples, estimate
+from fourview_trainer.metrics import has_both
 
 _FEWEST_CANCERS = 5
 """Below this, resampling gives no interval worth the name."""
@@ -110,10 +111,7 @@ def _checks(
     for name, values in groups.items():
         for value in np.unique(values[values != ""]):
             labels = np.where(values == value, malignant, np.nan)
-            if (
-                min((labels == 0).sum(), (labels == 1).sum()) >= 2 * _FEWEST_CANCERS
-                and (values != value).any()
-            ):
+            if has_both(labels, 2 * _FEWEST_CANCERS) and (values != value).any():
                 areas = [draws.auc(labels, said.probability) for said in both]
                 title = f"AUC, {name.replace('_', ' ')} {value}"
                 yield paired(title, areas, 1, margins.subgroup_auc, must_pass=False)
