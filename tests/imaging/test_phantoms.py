@@ -32,13 +32,11 @@ def test_a_cancer_is_drawn_where_the_truth_says(size):
             assert centre == pytest.approx(woman.lesions.get(view), abs=0.015 * size[0])
 
 
-def test_the_clinical_table_holds_what_the_facts_say_beside_its_noise(tmp_path):
-    cohort, clinical = write_cohort(tmp_path, 12, noise_features=10)
+def test_the_clinical_table_holds_what_the_facts_say(tmp_path):
+    cohort, clinical = write_cohort(tmp_path, 12)
     table = read_clinical(clinical)
-    assert sum(name.startswith("noise_") for name in table.names) == 10
     for row in list(csv.DictReader(cohort.read_text().splitlines()))[::4]:
         patient = row["file"].split("/")[1]
         woman = make_phantom(int(patient.removeprefix("PH")), acquired=ACQUIRED)
         known = table.record(patient, "", None).features
-        real = {name: value for name, value in known.items() if not name.startswith("noise_")}
-        assert real == features_at(woman.facts, exam=ACQUIRED)
+        assert known == features_at(woman.facts, exam=ACQUIRED)

@@ -4,7 +4,6 @@ They are enriched with cancers, and their risk factors weigh far more than real 
 a few hundred are enough to learn from.
 """
 
-import csv
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -19,6 +18,7 @@ from fourview.clinical.features import features_at
 from fourview.imaging.anatomy import Side, View
 from fourview.imaging.header import Patient
 from fourview.model.architecture import DENSITIES
+from fourview.tables.writing import write_csv
 from fourview_trainer.cohort import Outcome
 from fourview_trainer.phantom_dicom import mammogram
 from fourview_trainer.phantoms_drawing import Anatomy, Lesion, draw
@@ -31,7 +31,7 @@ FULL_SIZE = (4096, 3328)
 _OUTCOMES = {Outcome.NORMAL: 0.42, Outcome.BENIGN: 0.21, Outcome.MALIGNANT: 0.37}
 _RACES = {"2106-3": 0.55, "2054-5": 0.25, "2028-9": 0.2}
 _LOOKS = {"spiculated": 0.66, "smooth": 0.16, "hidden": 0.18}
-_COHORT_SEEDS = 1_000_000
+_FIRST_COHORT_SEED = 1_000_000
 _YEAR = timedelta(days=365.25)
 
 Row = dict[str, object]
@@ -157,22 +157,18 @@ def make_phantom(
     )
 
 
-def write_cohort(
-    folder: Path, women: int, *, seed: int = 0, noise_features: int = 0
-) -> tuple[Path, Path]:
+def write_cohort(folder: Path, women: int) -> tuple[Path, Path]:
     """Write images, `cohort.csv` and `clinical.csv`; give the two tables.
 
-    The women are numbered from a million times `seed + 1`, so lower numbers are new to a model.
-    `noise_features` adds columns that say nothing; every fifth is a category.
+    The women are numbered from a million, so lower numbers are new to a model.
     """
-    random = np.random.default_rng(seed)
     images: list[Row] = []
     records: list[Row] = []
     for index in range(women):
         acquired = datetime(2015, 1, 5, 9) + timedelta(days=index * 37 % 1095)
-        phantom = make_phantom(_COHORT_SEEDS * (seed + 1) + index, acquired=acquired)
+        phantom = make_phantom(_FIRST_COHORT_SEED + index, acquired=acquired)
         features = features_at(phantom.facts, exam=acquired, accession=phantom.accession)
-        records.append({"patient": phantom.patient.id} | features | _noise(random, noise_features))
+        records.append({"patient": phantom.patient.id, **features})
         files = phantom.write(folder / "images" / phantom.patient.id)
         images += [
             {
@@ -212,16 +208,6 @@ def _facts(
     return facts
 
 
-def _noise(random: np.random.Generator, count: int) -> Row:
-    values, known = random.normal(size=count).round(3).tolist(), random.random(count) > 0.3
-    return {
-        f"noise_{index}": ("red", "green", "blue")[round(1000 * values[index]) % 3]
-        if index % 5 == 4
-        else values[index]
-        for index in np.flatnonzero(known).tolist()
-    }
-
-
 def _pick(
     random: np.random.Generator, shares: Mapping[str, float] | Mapping[Outcome, float]
 ) -> str:
@@ -233,8 +219,6 @@ def _uid(*sources: object) -> str:
 
 
 def _write(file: Path, rows: list[Row]) -> Path:
-    with file.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.DictWriter(stream, list(dict.fromkeys(name for row in rows for name in row)))
-        writer.writeheader()
-        writer.writerows(rows)
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    write_csv(file, columns, (map(row.get, columns) for row in rows))
     return file
