@@ -6,24 +6,14 @@ from torch import nn
 from fourview.model import runtime
 from fourview.model.architecture import NetworkSpec
 from fourview.model.backbones import Trunk
+from fourview.model.fusion import FusedConv, FusedStem, fused
 from fourview.model.runtime import TunedTrunk
 
 TINY = {"layers": [1, 1, 1, 1], "channels": [8, 8, 16, 16]}
+NARROW = {"layers": [2, 1, 1, 1], "channels": [32, 32, 64, 64]}
 
 
-@pytest.mark.parametrize(
-    ("spec", "folds"),
-    [
-        ({"backbone": "resnet18", "options": TINY}, True),
-        ({"backbone": "resnet18", "options": TINY, "largest": (64, 48)}, True),
-        ({"backbone": "cut_inception_resnet_v2"}, True),
-        ({"backbone": "test_efficientnet"}, True),
-        ({"backbone": "resnetv2_18", "options": TINY}, False),
-    ],
-    ids=["resnet", "shrunk", "cut inception", "efficientnet", "pre-activation"],
-)
-def test_the_tuned_trunk_equals_the_plain_one(spec, folds):
-    torch.manual_seed(0)
+def trained(**spec):
     trunk = Trunk(NetworkSpec(**spec, heads=[{"task": "malignancy"}])).eval()
     for norm in trunk.modules():
         if isinstance(norm, nn.BatchNorm2d):  # A new one changes nothing, and would hide mistakes.
@@ -31,24 +21,85 @@ def test_the_tuned_trunk_equals_the_plain_one(spec, folds):
                 nn.init.uniform_(values, 0.5, 1.5)
             for values in (norm.bias, norm.running_mean):
                 nn.init.normal_(values, std=0.2)
-    pixels = np.random.default_rng(0).integers(256, size=(2, 112, 80), dtype=np.uint8)
-    tuned = TunedTrunk(trunk, torch.device("cpu"), torch.float32)
+    return trunk
+
+
+def assert_same(maps, trunk, pixels):
     with torch.no_grad():
         plain = trunk(torch.from_numpy(pixels)[:, None].float())
     assert plain.shape[1] == trunk.channels
-    assert (tuned(pixels) - plain).abs().max() < 1e-4 * plain.abs().max()
-    assert any(isinstance(each, nn.BatchNorm2d) for each in tuned._trunk.modules()) != folds
+    assert (maps.cpu() - plain).abs().max() < 1e-4 * plain.abs().max()
 
 
-def test_winograd_and_threads_give_the_plain_answer(monkeypatch):
-    monkeypatch.setattr(runtime, "_CORES", 2)
+@pytest.fixture(autouse=True)
+def _on_the_processor(monkeypatch):
     torch.manual_seed(0)
-    options = {"layers": [1, 1, 1, 1], "channels": [64] * 4, "zero_init_last": False}
-    spec = NetworkSpec(backbone="resnet18", options=options, heads=[{"task": "malignancy"}])
-    trunks = [Trunk(spec).eval() for _ in range(3)]
-    pixels = np.random.default_rng(0).integers(256, size=(320, 250), dtype=np.uint8)
-    tuned = runtime.Trunks(trunks, torch.float32)
-    for trunk, maps in zip(trunks, tuned(pixels), strict=True):
-        with torch.no_grad():
-            plain = trunk(torch.from_numpy(pixels)[None, None].float())
-        assert (maps.cpu() - plain).abs().max() < 1e-4 * plain.abs().max()
+    monkeypatch.setattr(runtime, "best_device", lambda: torch.device("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("spec", "has", "lacks"),
+    [
+        ({"backbone": "resnet18"}, {FusedStem, FusedConv}, {nn.BatchNorm2d}),
+        ({"backbone": "resnet18", "options": TINY}, {nn.Conv2d}, {nn.BatchNorm2d, FusedConv}),
+        ({"backbone": "resnet18", "options": NARROW, "largest": (64, 48)}, {FusedStem}, set()),
+        ({"backbone": "resnet26d", "options": NARROW}, {FusedConv}, {nn.BatchNorm2d}),
+        ({"backbone": "cut_inception_resnet_v2"}, {FusedConv, nn.Conv2d}, {nn.BatchNorm2d}),
+        ({"backbone": "test_efficientnet"}, {nn.Conv2d}, {nn.BatchNorm2d}),
+        ({"backbone": "resnetv2_18", "options": NARROW}, {FusedConv}, set()),
+    ],
+    ids=["resnet", "toy", "shrunk", "bottleneck", "inception", "efficientnet", "pre-activation"],
+)
+def test_the_tuned_trunk_equals_the_plain_one(spec, has, lacks):
+    trunk = trained(**spec)
+    pixels = np.random.default_rng(0).integers(256, size=(2, 113, 80), dtype=np.uint8)
+    tuned = TunedTrunk(trunk)
+    assert_same(tuned(pixels), trunk, pixels)
+    parts = list(tuned._trunk.modules())
+    assert {kind for kind in has | lacks if any(isinstance(each, kind) for each in parts)} == has
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"backbone": "xception41"},
+        {"backbone": "swin_tiny_patch4_window7_224", "options": {"depths": [2, 1, 1, 1]}},
+        {"backbone": "maxvit_pico_rw_256", "options": {"img_size": 224}},
+        {"backbone": "gcresnet33ts"},
+    ],
+    ids=["features by hooks", "five-axis buffers", "fixed size", "sums that broadcast"],
+)
+def test_unusual_backbones_are_served(spec):
+    trunk = trained(**spec)
+    pixels = np.random.default_rng(0).integers(256, size=(1, 224, 224), dtype=np.uint8)
+    assert_same(TunedTrunk(trunk)(pixels), trunk, pixels)
+
+
+@pytest.mark.parametrize("cores", [1, 2, 8])
+def test_trunks_side_by_side_give_the_plain_answer(monkeypatch, cores):
+    monkeypatch.setattr(runtime, "_CORES", cores)
+    trunks = [trained(backbone="resnet18", options=NARROW) for _ in range(3)]
+    pixels = np.random.default_rng(0).integers(256, size=(640, 250), dtype=np.uint8)
+    for trunk, maps in zip(trunks, runtime.Trunks(trunks)(pixels), strict=True):
+        assert_same(maps, trunk, pixels[None])
+
+
+class Branching(nn.Module):
+    """Its residual is read again after the sum, and one convolution is called twice."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.twice = (nn.Conv2d(64, 64, 3, padding=1) for _ in range(3))
+        self.relu = nn.ReLU()
+
+    def forward(self, maps):
+        kept = self.first(maps)
+        total = self.relu(self.second(maps) + kept)
+        return self.relu(self.twice(total)) * self.twice(kept)
+
+
+def test_fusing_spares_what_is_needed_again():
+    body, maps = Branching().eval(), torch.randn(1, 64, 9, 9)
+    with torch.no_grad():
+        plain = body(maps)
+        assert torch.allclose(fused(body, maps)(maps), plain, atol=1e-4)

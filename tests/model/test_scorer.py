@@ -7,12 +7,12 @@ import pytest
 from fourview.clinical.features import features_at
 from fourview.imaging.anatomy import Side, View
 from fourview.imaging.eligibility import TOMOSYNTHESIS
+from tests.support.datasets import changed
 from tests.support.images import (
     ACQUIRED,
     LOSSLESS,
     TURNS,
     as_monochrome1,
-    changed,
     phantom,
     pixels_of,
     save_all,

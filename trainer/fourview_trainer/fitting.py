@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 
 from fourview.errors import PermanentError
 from fourview.model.network import Network
-from fourview.model.runtime import best_device, fast_dtype
+from fourview.model.runtime import best_device, lay_out
 from fourview.workers import cores
 from fourview_trainer import distributed
 from fourview_trainer.batches import Batches
@@ -48,9 +48,10 @@ class Fitting:
             judge,
         )
         self.device = best_device()
-        self.dtype = fast_dtype(self.device)
+        self.dtype = _short_float(self.device)
         _learn_scales(network, batches.clinical)
-        self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(self.device)
+        lay_out(network, torch.channels_last)
         self.optimiser = torch.optim.Adam(
             [
                 {"params": network.trunk.parameters()},
@@ -97,7 +98,8 @@ class Fitting:
         self._share_statistics()
         if not all(parameter.isfinite().all() for parameter in self.network.parameters()):
             raise PermanentError("training diverged; lower training.learning_rate in the recipe")
-        return self.network.cpu().eval().to(memory_format=torch.contiguous_format)
+        lay_out(self.network, torch.contiguous_format)
+        return self.network.cpu().eval()
 
     def _step(self, model: nn.Module, batch: Any) -> None:
         torch.manual_seed(hash((self.batches.seed, self.state["step"], distributed.rank())))
@@ -172,6 +174,14 @@ class Fitting:
             self.state = saved["state"]
             for name, part in self._parts().items():
                 part.load_state_dict(saved[name])
+
+
+def _short_float(device: torch.device) -> torch.dtype:
+    """The one that the device computes natively, if any: emulated ones are slower than fp32."""
+    if device.type == "cuda":
+        return torch.float16
+    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return torch.bfloat16 if native else torch.float32
 
 
 def _learn_scales(network: Network, columns: np.ndarray) -> None:

@@ -3,26 +3,30 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
+from torch import Tensor
 
+from fourview.model.backbones import Trunk
 from fourview.model.ensemble import Evidence
 from fourview.model.network import Network, pool
-from fourview.model.runtime import TunedTrunk, best_device, fast_dtype
+from fourview.model.runtime import TunedTrunk, best_device
 from fourview_trainer import distributed
 from fourview_trainer.examples import Examples
 
 _BATCH_PIXELS = {"cpu": 1_000_000, "cuda": 32_000_000}
 
+Runner = Callable[[Trunk], Callable[[np.ndarray], Tensor]]
+"""Makes of a trunk a function from N x H x W bytes to its maps."""
+
 
 def pooled_features(
     network: Network,
     examples: Examples,
-    dtype: torch.dtype | None = None,
+    runner: Runner = TunedTrunk,
     advance: Callable[[int], None] = lambda _: None,
 ) -> np.ndarray:
-    """Images x features, by the same tuned trunk as the node's. Processes share the work."""
+    """Images x features, by default as the node computes them. Processes share the work."""
     device, framing = best_device(), examples.cache.framing
-    trunk = TunedTrunk(network.trunk, device, dtype or fast_dtype(device))
+    trunk = runner(network.trunk)
     mine = np.array_split(np.arange(len(examples.entries)), distributed.size())[distributed.rank()]
     size = max(1, _BATCH_PIXELS[device.type] // (framing.height * framing.width))
     pooled = np.empty((len(mine), 2 * network.trunk.channels), np.float32)
@@ -36,8 +40,8 @@ def pooled_features(
 def evidence_of(
     networks: Sequence[Network],
     examples: Examples,
-    dtype: torch.dtype | None = None,
+    runner: Runner = TunedTrunk,
     advance: Callable[[int], None] = lambda _: None,
 ) -> Evidence:
-    pooled = [pooled_features(network, examples, dtype, advance) for network in networks]
+    pooled = [pooled_features(network, examples, runner, advance) for network in networks]
     return Evidence(pooled, examples.clinical, examples.layout)

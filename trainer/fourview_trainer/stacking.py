@@ -4,20 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from fourview.model.architecture import Task
 from fourview.model.ensemble import Ensemble, Evidence, Scores
 from fourview_trainer.boosting import Rows, boost, choose_rounds, rows_of
-from fourview_trainer.calibration import caught_cancers
 from fourview_trainer.examples import Examples
 from fourview_trainer.inference import evidence_of
 from fourview_trainer.progress import progress
 from fourview_trainer.recipe import Boosting
-
-_ROUNDING_EXAMS = 12
-LEAST_ROUNDING = 0.05
-"""In log-odds, for hardware that rounds otherwise than the trainer's."""
 
 
 @dataclass(frozen=True)
@@ -105,17 +99,6 @@ def pooled_scores(parts: Sequence[HeldOut]) -> tuple[Examples, Scores]:
         np.concatenate(risks) if risks else None,
         np.concatenate(densities) if densities else None,
     )
-
-
-def rounding_error(part: HeldOut) -> float:
-    """The most that the fast path moves the lowest-scoring cancers' logits, against fp32."""
-    layout = part.examples.layout
-    fast = layout.exam_max(part.ensemble.score(part.evidence).breast[Task.MALIGNANCY])
-    lowest = np.lexsort([fast, ~caught_cancers(part.examples)])[:_ROUNDING_EXAMS]
-    chosen = np.isin(np.arange(layout.exams), lowest)
-    examples = part.examples.subset(chosen)
-    exact = part.ensemble.score(evidence_of(part.ensemble.networks, examples, torch.float32))
-    return float(abs(examples.layout.exam_max(exact.breast[Task.MALIGNANCY]) - fast[chosen]).max())
 
 
 def _joined(parts: list[dict[Task, Rows]]) -> dict[Task, Rows]:

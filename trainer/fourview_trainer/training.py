@@ -32,14 +32,8 @@ from fourview_trainer.folds import deal_folds
 from fourview_trainer.metrics import auc, confusion, linear_kappa
 from fourview_trainer.patients import SeenPatients
 from fourview_trainer.recipe import Recipe
-from fourview_trainer.stacking import (
-    LEAST_ROUNDING,
-    HeldOut,
-    hold_out,
-    pooled_scores,
-    rounding_error,
-    stack,
-)
+from fourview_trainer.rounding import LEAST_ROUNDING, rounding_error
+from fourview_trainer.stacking import HeldOut, hold_out, pooled_scores, stack
 from fourview_trainer.starting import parent_bundle
 
 

@@ -59,12 +59,11 @@ class Reading:
 
 
 class Scorer:
-    def __init__(self, bundle: Bundle, *, dtype: torch.dtype | None = None) -> None:
-        """`dtype` overrides the machine's fastest precision."""
+    def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
         self.ensemble = Ensemble.load(bundle)
         self.run_trunks: Callable[[np.ndarray], list[torch.Tensor]] = Trunks(
-            (network.trunk for network in self.ensemble.networks), dtype
+            network.trunk for network in self.ensemble.networks
         )
         for network in self.ensemble.networks:
             del network.trunk  # The tuned copy replaces it.

@@ -1,0 +1,1 @@
+"""Convolutions for processors, compiled for the machine that they run on."""

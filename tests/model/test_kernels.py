@@ -1,0 +1,100 @@
+import random
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch.nn import functional
+
+from fourview.model.kernels import convolution, sharing
+from fourview.model.kernels.convolution import convolve, packed
+from fourview.model.kernels.stem import stem
+
+
+@pytest.fixture(autouse=True)
+def _fenced_scratch(monkeypatch):
+    """Scratch memory starts as NaN, and a kernel that writes past its end fails the test."""
+    fences = []
+
+    def scratch(**floats):
+        memory = {name: torch.full((count + 64,), torch.nan) for name, count in floats.items()}
+        fences.extend(each[-64:] for each in memory.values())
+        return memory
+
+    for module in (convolution, sys.modules[stem.__module__]):
+        monkeypatch.setattr(module, "scratch", scratch)
+    yield
+    assert all(fence.isnan().all() for fence in fences)
+
+
+def threads(monkeypatch, count):
+    monkeypatch.setattr(sharing.torch, "get_num_threads", lambda: count)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_convolution_equals_torchs(monkeypatch, seed):
+    pick = random.Random(seed)
+    torch.manual_seed(seed)
+    threads(monkeypatch, pick.choice([1, 2, 5]))
+    kernel, stride = pick.choice([(3, 1), (3, 1), (3, 2), (1, 1), (1, 2)])
+    padding, relu = pick.choice([0, kernel // 2, kernel // 2]), pick.random() < 0.5
+    channels, outputs = (pick.choice([16, 48, 64, 272]) for _ in range(2))
+    maps = torch.randn(pick.randint(1, 3), channels, pick.randint(3, 70), pick.randint(3, 40))
+    weight = torch.randn(outputs, channels, kernel, kernel) / kernel / channels**0.5
+    bias = torch.randn(outputs)
+    expected = functional.conv2d(maps, weight, bias, stride, padding)
+    residual = pick.choice([None, torch.randn_like(expected), torch.randn(outputs, 1, 1)])
+    expected = expected + (0 if residual is None else residual)
+    options = {"residual": residual, "overwrite": pick.random() < 0.5, "relu": relu}
+    found = convolve(maps, packed(weight), bias, stride, padding, **options)
+    assert (found - (expected.relu() if relu else expected)).abs().max() < 5e-4
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_stem_equals_torchs(monkeypatch, seed):
+    pick = random.Random(seed)
+    torch.manual_seed(seed)
+    threads(monkeypatch, pick.choice([1, 2, 5]))
+    (kernel, stride), outputs = pick.choice([(7, 2), (3, 1)]), pick.choice([16, 64])
+    images = torch.randn(pick.randint(1, 3), 1, pick.randint(1, 60), pick.randint(1, 60))
+    weight, bias = torch.randn(outputs, 1, kernel, kernel), torch.randn(outputs)
+    maps = functional.conv2d(images, weight, bias, stride, kernel // 2).relu()
+    found = stem(images, packed(weight), bias, stride, kernel // 2)
+    torch.testing.assert_close(found, functional.max_pool2d(maps, 3, 2, 1), atol=1e-4, rtol=0)
+
+
+def test_an_overflow_is_not_rectified_away():
+    maps = torch.full((1, 16, 8, 8), torch.nan)
+    found = convolve(maps, packed(torch.ones(16, 16, 3, 3)), torch.zeros(16), 1, 1, relu=True)
+    assert found.isnan().all()
+
+
+@pytest.mark.parametrize(
+    "maps",
+    [torch.ones(1, 32, 8, 8), torch.ones(1, 16, 2, 8), torch.ones(1, 16, 8, 8).half()],
+    ids=["other channels", "too small", "other type"],
+)
+def test_maps_that_do_not_fit_never_reach_a_kernel(maps):
+    with pytest.raises((RuntimeError, TypeError)):
+        convolve(maps, packed(torch.ones(16, 16, 3, 3)), torch.zeros(16), 1, 0)
+
+
+OTHER_WIDTH = """
+import sys, torch
+from llvmlite import ir
+from fourview.model.kernels import jit
+jit.LANES = int(sys.argv[1])
+jit._VECTOR = ir.VectorType(ir.FloatType(), jit.LANES)
+from fourview.model.kernels.convolution import convolve, packed
+from fourview.model.kernels.stem import stem
+image, first, second = torch.rand(2, 1, 150, 99), torch.rand(32, 1, 7, 7), torch.rand(48, 32, 3, 3)
+found = stem(image, packed(first), torch.ones(32), 2, 3)
+found = convolve(found, packed(second), torch.ones(48), 1, 1)
+maps = torch.max_pool2d(torch.conv2d(image, first, torch.ones(32), 2, 3), 3, 2, 1)
+assert torch.allclose(found, torch.conv2d(maps, second, torch.ones(48), 1, 1), rtol=1e-3)
+"""
+
+
+@pytest.mark.parametrize("lanes", [4, 16], ids=["Arm", "AVX-512"])
+def test_the_vector_widths_of_other_processors(lanes):
+    subprocess.run([sys.executable, "-c", OTHER_WIDTH, str(lanes)], check=True)
