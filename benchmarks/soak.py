@@ -25,7 +25,8 @@ from fourview.imaging.eligibility import FOR_PRESENTATION, TOMOSYNTHESIS
 from fourview.model.result import Status
 from fourview.store.tables import Identity, StoredFact
 from fourview_trainer.phantoms import Phantom
-from tests.support.hospital import Clinic, another, part10
+from tests.support.datasets import another, part10
+from tests.support.hospital import Clinic
 from tests.support.machine import eventually
 from tests.support.traffic import cpu_s, demo_bundle, is_idle, memory_mb, rows
 

@@ -1,4 +1,4 @@
-"""One phantom cohort, and one bundle trained on it, for the whole run. Copy before changing."""
+"""What the whole run shares. Copy the bundle before changing it."""
 
 import os
 import shutil
@@ -22,27 +22,36 @@ def _made_once(factory, name, make):
 
 
 @pytest.fixture(scope="session")
-def phantom_cohort(tmp_path_factory):
-    """The paths of the cohort table and the clinical table that `bundle` is trained on."""
-    from fourview_trainer.phantoms import DEMO_WOMEN, write_cohort
-
-    folder = _made_once(tmp_path_factory, "phantoms", lambda out: write_cohort(out, DEMO_WOMEN))
-    return folder / "cohort.csv", folder / "clinical.csv"
-
-
-@pytest.fixture(scope="session")
-def bundle(request, tmp_path_factory):
+def bundle(tmp_path_factory):
     """The folder of a `demo` bundle. FOURVIEW_TEST_BUNDLE names one to use instead of training."""
     if named := os.environ.get("FOURVIEW_TEST_BUNDLE"):
         return Path(named).resolve()
+    from tests.support.traffic import demo_bundle
 
-    def train(out):
-        from fourview_trainer.cohort_table import read_cohort
-        from fourview_trainer.recipe import read_recipe
-        from fourview_trainer.runs import train_and_test
-        from fourview_trainer.training import Run
+    return _made_once(tmp_path_factory, "demo", demo_bundle) / "model"
 
-        cohort = read_cohort(*request.getfixturevalue("phantom_cohort"))
-        train_and_test(cohort, read_recipe("demo"), Run(out, "demo"), test=False)
 
-    return _made_once(tmp_path_factory, "demo-bundle", train)
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.postgres import Postgres
+
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    """An empty database of each kind in turn; `None` is the site's own SQLite."""
+    if request.param == "sqlite":
+        yield None
+        return
+    server = request.getfixturevalue("postgres")
+    yield server.new_database()
+    assert server.deadlocks == 0
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    from tests.support.certificates import Certificates
+
+    return Certificates(tmp_path_factory.mktemp("certificates"))

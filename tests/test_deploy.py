@@ -1,12 +1,10 @@
 import os
 import re
 import subprocess
-from copy import deepcopy
 from pathlib import Path
 
 import pytest
-from pydicom import Dataset
-from pydicom.uid import CTImageStorage, KeyObjectSelectionDocumentStorage, generate_uid
+from pydicom.uid import CTImageStorage
 
 from fourview.errors import PermanentError
 from fourview.imaging.anatomy import View
@@ -14,6 +12,7 @@ from fourview.service.site import read_site
 from fourview.store.tables import Image
 from fourview.web.passwords import NOBODY
 from fourview_trainer.standins.pacs import Pacs
+from tests.support.datasets import another, part10, selection_note
 from tests.support.machine import eventually, free_port, program
 from tests.support.node import Served, recent_phantom
 from tests.support.orthanc import Orthanc
@@ -69,30 +68,24 @@ def test_the_guides_backup_of_a_running_node_restores(routed, tmp_path):
 
 
 def test_the_rule_routes_only_mammography_and_rejection_notes(tmp_path):
-    def note(code):
-        title = Dataset()
-        title.CodeValue, title.CodingSchemeDesignator = code, "DCM"
-        kind = {"Modality": "KO", "SOPClassUID": KeyObjectSelectionDocumentStorage}
-        return kind | {"ConceptNameCodeSequence": [title]}
-
+    image = recent_phantom(602).images[View.LCC]
     unwanted = [
-        {"Manufacturer": "Fourview"},
-        {"Modality": "CT", "SOPClassUID": CTImageStorage},
-        {"Modality": "CR", "BodyPartExamined": "CHEST"},
-        note("113000"),
+        another(image, Manufacturer="Fourview"),
+        another(image, Modality="CT", SOPClassUID=CTImageStorage),
+        another(image, Modality="CR", BodyPartExamined="CHEST"),
+        selection_note(image, "113000", []),
     ]
-    wanted = [note("113001"), {"ImageType": ["DERIVED", "TOMO"]}, {}]
-    image, uids, file = recent_phantom(602).images[View.LCC], [], tmp_path / "object.dcm"
+    wanted = [
+        selection_note(image, "113001", []),
+        another(image, ImageType=["DERIVED", "TOMO"]),
+        image,
+    ]
     with Pacs(free_port(), "FOURVIEW") as node, orthanc_for(tmp_path, node.port) as orthanc:
-        for changes in unwanted + wanted:
-            other = deepcopy(image)
-            other.update(changes | {"SOPInstanceUID": generate_uid()})
-            other.save_as(file, enforce_file_format=True)
-            orthanc.upload(file.read_bytes())
-            uids.append(other.SOPInstanceUID)
+        for each in unwanted + wanted:
+            orthanc.upload(part10(each))
         eventually(lambda: len(node.received) >= len(wanted))
         eventually(lambda: all(job["State"] == "Success" for job in orthanc.get("/jobs?expand")))
-    assert {each.SOPInstanceUID for each in node.received} == set(uids[len(unwanted) :])
+    assert {each.SOPInstanceUID for each in node.received} == {w.SOPInstanceUID for w in wanted}
 
 
 def test_the_containers_settings_are_valid_once_they_have_a_user(tmp_path):

@@ -16,7 +16,8 @@ from fourview.imaging.anatomy import View
 from fourview.imaging.framing import Framing
 from fourview.imaging.preparation import prepare_file
 from fourview.workers import cores
-from tests.support.images import FRAMING, changed, phantom, save_all, view_code
+from tests.support.datasets import changed
+from tests.support.images import FRAMING, phantom, save_all, view_code
 from tests.support.validators import assert_valid, numbers
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pydicom")

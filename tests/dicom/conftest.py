@@ -6,7 +6,6 @@ import pytest
 
 from fourview.dicom.listener import Listener
 from fourview.dicom.settings import ListenerSettings, Peer
-from tests.support.certificates import Certificates
 from tests.support.machine import free_port
 
 
@@ -59,8 +58,3 @@ def listen(inbox):
 @pytest.fixture
 def node(listen):
     return listen()[1]
-
-
-@pytest.fixture(scope="session")
-def certificates(tmp_path_factory):
-    return Certificates(tmp_path_factory.mktemp("certificates"))

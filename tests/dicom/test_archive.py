@@ -11,7 +11,8 @@ from fourview.dicom.settings import ListenerSettings, Peer
 from fourview.errors import PermanentError, RetriableError
 from fourview.imaging.anatomy import View
 from fourview.imaging.eligibility import TOMOSYNTHESIS
-from tests.dicom.traffic import image, part10
+from tests.dicom.traffic import image
+from tests.support.datasets import part10
 from tests.support.machine import free_port
 from tests.support.orthanc import Orthanc
 

@@ -9,7 +9,8 @@ from fourview.dicom.settings import Peer
 from fourview.errors import PermanentError, RetriableError
 from fourview.imaging.eligibility import FOR_PRESENTATION, FOR_PROCESSING
 from fourview_trainer.standins.pacs import Pacs
-from tests.dicom.traffic import image, part10
+from tests.dicom.traffic import image
+from tests.support.datasets import part10
 from tests.support.machine import free_port
 
 

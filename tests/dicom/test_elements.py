@@ -9,7 +9,8 @@ from pynetdicom.dsutils import encode
 
 from fourview.dicom.elements import Elements, Malformed
 from fourview.imaging.header import parse_header
-from tests.dicom.traffic import data_set, image, item
+from tests.dicom.traffic import data_set, image
+from tests.support.datasets import item
 
 SYNTAXES = st.sampled_from(
     [

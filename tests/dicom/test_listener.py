@@ -19,7 +19,8 @@ from fourview.dicom.listener import MAX_WAITING, Listener
 from fourview.dicom.settings import ListenerSettings
 from fourview.errors import PermanentError, RetriableError
 from fourview.imaging.eligibility import FOR_PRESENTATION, TOMOSYNTHESIS
-from tests.dicom.traffic import connected, data_set, dcmtk, image, offer, part10, status_of
+from tests.dicom.traffic import connected, data_set, dcmtk, image, offer, status_of
+from tests.support.datasets import part10
 from tests.support.machine import eventually
 
 

@@ -15,16 +15,8 @@ from fourview.errors import PermanentError, RetriableError
 from fourview.imaging.anatomy import View
 from fourview.imaging.eligibility import FOR_PRESENTATION, FOR_PROCESSING, TOMOSYNTHESIS
 from fourview.imaging.header import read_header
-from tests.dicom.traffic import (
-    connected,
-    data_set,
-    dcmtk,
-    image,
-    key_objects,
-    offer,
-    part10,
-    status_of,
-)
+from tests.dicom.traffic import connected, data_set, dcmtk, image, key_objects, offer, status_of
+from tests.support.datasets import part10
 from tests.support.machine import program, real_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:Invalid value for VR UI")

@@ -5,14 +5,14 @@ from datetime import datetime
 from io import BytesIO
 
 import numpy as np
-from pydicom import Dataset, dcmwrite
-from pydicom.uid import ExplicitVRLittleEndian, KeyObjectSelectionDocumentStorage
+from pydicom.uid import ExplicitVRLittleEndian
 
 from fourview.dicom.association import Service, encoded
 from fourview.dicom.negotiation import associate
 from fourview.imaging.anatomy import View
 from fourview.imaging.eligibility import FOR_PRESENTATION
 from fourview_trainer.phantom_dicom import mammogram
+from tests.support.datasets import selection_note
 from tests.support.machine import program
 
 
@@ -21,30 +21,8 @@ def image(shape=(32, 16), view=View.LCC, day=datetime(2026, 3, 4, 9), **attribut
     return mammogram(pixels, view, day, **attributes)
 
 
-def item(**attributes):
-    dataset = Dataset()
-    dataset.update(attributes)
-    return dataset
-
-
 def key_objects(title, uids):
-    instances = [item(ReferencedSOPInstanceUID=uid) for uid in uids]
-    note = image(
-        SOPClassUID=KeyObjectSelectionDocumentStorage,
-        Modality="KO",
-        ConceptNameCodeSequence=[item(CodeValue=title, CodingSchemeDesignator="DCM")],
-        CurrentRequestedProcedureEvidenceSequence=[
-            item(ReferencedSeriesSequence=[item(ReferencedSOPSequence=instances)])
-        ],
-    )
-    del note.PixelData
-    return note
-
-
-def part10(dataset):
-    stream = BytesIO()
-    dcmwrite(stream, dataset, enforce_file_format=True)
-    return stream.getvalue()
+    return selection_note(image(), title, uids)
 
 
 def data_set(dataset):

@@ -12,7 +12,6 @@ from fourview.hl7 import server
 from fourview.hl7.client import probe, send_message
 from fourview.hl7.listener import FeedListener, FeedSettings
 from fourview.network import Endpoint
-from tests.support.certificates import Certificates
 from tests.support.hl7 import PID, Sender, facts, frame, message, obx
 from tests.support.machine import eventually, free_port, real_data
 
@@ -184,16 +183,17 @@ def test_a_port_in_use(listen):
         FeedListener(FeedSettings(port=listen()[0]), print, zone=UTC).start()
 
 
-def test_tls_with_client_certificates(listen, tmp_path, caplog):
-    pem = Certificates(tmp_path)
-    port, updates = listen(tls=pem.strict_server)
+def test_tls_with_client_certificates(listen, certificates, caplog):
+    port, updates = listen(tls=certificates.strict_server)
     with Sender(port):  # never begins its handshake
-        send_message(Endpoint(port=port, tls=pem.client), RESULT)
-    for tls in (pem.anonymous, None):
+        send_message(Endpoint(port=port, tls=certificates.client), RESULT)
+    for tls in (certificates.anonymous, None):
         with pytest.raises(RetriableError, match="TLS"):
             send_message(Endpoint(port=port, tls=tls), RESULT)
     with pytest.raises(RetriableError, match="untrusted certificate"):
         probe(Endpoint(port=port, tls={}))
     eventually(lambda: "lost the HL7 connection" in caplog.text)
     assert len(updates) == 1
-    send_message(Endpoint(port=listen(tls=pem.server)[0], tls=pem.anonymous), RESULT)
+    send_message(
+        Endpoint(port=listen(tls=certificates.server)[0], tls=certificates.anonymous), RESULT
+    )

@@ -10,11 +10,11 @@ from fourview.imaging.anatomy import View
 from fourview.imaging.header import read_header
 from fourview.imaging.preparation import prepare_file, read_pixels
 from fourview.imaging.views import choose_views
+from tests.support.datasets import changed
 from tests.support.images import (
     FRAMING,
     LOSSLESS,
     LOSSY,
-    changed,
     phantom,
     pixels_of,
     save,

@@ -13,7 +13,8 @@ from fourview.imaging.breast import Orientation
 from fourview.imaging.framing import Framing, Placement
 from fourview.imaging.header import read_header
 from fourview.imaging.preparation import prepare, prepare_file
-from tests.support.images import FRAMING, TURNS, changed, phantom, pixels_of, save, turned
+from tests.support.datasets import changed
+from tests.support.images import FRAMING, TURNS, phantom, pixels_of, save, turned
 from tests.support.machine import real_data
 
 SIZE = (601, 487)  # Larger than the thumbnail, and no multiple of its step.

@@ -4,18 +4,14 @@ import pytest
 from sqlalchemy import select
 
 from fourview.clinical.facts import Fact, Kind
-from fourview.dicom.inbox import Arrival
-from fourview.dicom.settings import ListenerSettings
 from fourview.errors import PermanentError
 from fourview.hl7.updates import Identifier, PatientUpdate, Retirement, Statement
-from fourview.imaging.header import read_header
-from fourview.service.inbox import StoreInbox
-from fourview.service.site import Site
 from fourview.store import records
 from fourview.store.tables import StoredFinding
 from fourview_trainer.loop.outcomes import load_outcomes
 from fourview_trainer.loop.stored_cohort import stored_cohort
 from fourview_trainer.phantoms import make_phantom
+from tests.support.desk import Desk
 
 CLEAN = """patient,accession,birads,density,biopsy_date,side,result,last_follow_up
 PH1,A1,4,c,2020-03-15,L,malignant,2023-01-20
@@ -30,14 +26,12 @@ PH2;A2;1;2;;;;21.01.2023
 """
 
 
-class Store:
+class Store(Desk):
     def __init__(self, folder):
-        self.folder, self.site = folder, Site(data_dir=folder / "data", dicom=ListenerSettings())
-        self.database = self.site.open_database()
-        inbox = StoreInbox(self.site, self.database, lambda _: None)
+        super().__init__(folder / "data")
+        self.folder = folder
         for seed, year in ((1, 2020), (2, 2020), (3, 2022)):
-            for file in make_phantom(seed, acquired=datetime(year, 3, 1, 9)).write(folder):
-                inbox.store(Arrival(read_header(file), file, "digest", "PACS", "association"))
+            self.receive(*make_phantom(seed, acquired=datetime(year, 3, 1, 9)).images.values())
 
     def load(self, text, **options):
         (self.folder / "export.csv").write_text(text)

@@ -4,7 +4,6 @@ import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
-from io import BytesIO
 
 from sqlalchemy import func, select
 
@@ -13,6 +12,7 @@ from fourview.store.tables import Image, Revision, ShadowResult, Study
 from fourview.tables.writing import write_csv
 from fourview_trainer.cohort import Split, split_by_hash
 from fourview_trainer.phantoms import make_phantom
+from tests.support.datasets import part10
 from tests.support.machine import eventually, free_port
 from tests.support.node import Hospital, fourview, recent_phantom
 from tests.support.orthanc import Orthanc
@@ -54,8 +54,7 @@ def export(path, women, truths):
 
 def upload(orthanc, woman):
     for image in woman.images.values():
-        image.save_as(content := BytesIO(), enforce_file_format=True)
-        orthanc.upload(content.getvalue())
+        orthanc.upload(part10(image))
 
 
 def test_the_whole_loop(tmp_path, bundle):

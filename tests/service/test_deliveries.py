@@ -8,8 +8,8 @@ from sqlalchemy import select
 from fourview.imaging.anatomy import View
 from fourview.store import alerts, outbox
 from fourview.store.tables import AlertKind, Delivery, DeliveryState, Image, Study, now
+from tests.support.datasets import rejection_note
 from tests.support.hl7 import line, message
-from tests.support.hospital import rejection_note
 from tests.support.machine import eventually
 from tests.support.traffic import rows
 

@@ -12,8 +12,9 @@ from fourview.imaging.anatomy import View
 from fourview.model.bundle import Bundle
 from fourview.store import models
 from fourview.store.tables import Heartbeat, ShadowResult, StudyState
+from tests.support.datasets import part10
 from tests.support.hl7 import message, obx
-from tests.support.hospital import Clinic, part10
+from tests.support.hospital import Clinic
 from tests.support.machine import eventually
 from tests.support.traffic import processes, rows
 

@@ -16,8 +16,8 @@ from fourview.service.scorers import Scorers
 from fourview.store import alerts, models
 from fourview.store.tables import AlertKind, Image, Revision, Study, StudyState, now
 from fourview.workers import Workers
+from tests.support.datasets import part10, rejection_note
 from tests.support.desk import Desk, crash_on_marked
-from tests.support.hospital import part10, rejection_note
 from tests.support.machine import free_port
 from tests.support.node import recent_phantom
 from tests.support.traffic import rows

@@ -13,7 +13,8 @@ from fourview.imaging.eligibility import FOR_PROCESSING, TOMOSYNTHESIS
 from fourview.model.result import Status, Triage
 from fourview.store.tables import Image, Revision, StudyState
 from fourview_trainer.phantoms import make_phantom
-from tests.support.hospital import altered, another, predecessor, rejection_note
+from tests.support.datasets import another, changed, rejection_note
+from tests.support.hospital import predecessor
 from tests.support.traffic import rows
 
 
@@ -150,7 +151,7 @@ def test_images_resent_for_another_patient_withdraw_the_result(clinic):
 def test_images_that_disagree_on_identity_are_not_scored_together(clinic, other):
     woman = clinic.woman()
     clinic.screen(woman)
-    clinic.send(altered(woman.images[View.RMLO], **other))
+    clinic.send(changed(woman.images[View.RMLO], **other))
     _, result = clinic.results(woman)
     assert result.reason == "the images disagree on the patient's identity"
 
@@ -160,7 +161,7 @@ def test_images_resent_with_the_other_side_move_the_finding(clinic):
     before = clinic.screen(woman)
     other = {"L": "R", "R": "L"}
     clinic.send(
-        *(altered(i, ImageLaterality=other[i.ImageLaterality]) for i in woman.images.values())
+        *(changed(i, ImageLaterality=other[i.ImageLaterality]) for i in woman.images.values())
     )
     _, after = clinic.results(woman)
     assert after.views[View.LCC] == before.views[View.RCC]
@@ -171,7 +172,7 @@ def test_images_resent_with_the_other_side_move_the_finding(clinic):
 def test_images_resent_in_another_study_leave_no_result_behind(clinic):
     woman, moved = clinic.woman(), clinic.woman()
     before = clinic.screen(woman)
-    clinic.send(*(altered(i, StudyInstanceUID=moved.study_uid) for i in woman.images.values()))
+    clinic.send(*(changed(i, StudyInstanceUID=moved.study_uid) for i in woman.images.values()))
     assert [result.malignancy for result in clinic.results(moved)] == [before.malignancy]
     assert [result.status for result in clinic.results(woman)] == [Status.SCORED, Status.REFUSED]
 

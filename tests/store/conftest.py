@@ -5,19 +5,10 @@ from contextlib import closing
 import pytest
 
 from tests.support.desk import Desk
-from tests.support.postgres import Postgres
 
 
-@pytest.fixture(scope="session")
-def postgres():
-    with Postgres() as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def desk(request, tmp_path):
-    server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
-    desk = Desk(tmp_path / "data", database=server and server.new_database())
+@pytest.fixture
+def desk(database_url, tmp_path):
+    desk = Desk(tmp_path / "data", database=database_url)
     with closing(desk.database):
         yield desk
-    assert not server or server.deadlocks == 0

@@ -14,13 +14,13 @@ from sqlalchemy import event, select, text
 from fourview.errors import PermanentError, RetriableError
 from fourview.service.charts import join
 from fourview.service.retention import Retention
-from fourview.store import nodes, outbox, studies
+from fourview.store import nodes, outbox, records, studies
 from fourview.store.database import Database
 from fourview.store.intake import associations_ended
 from fourview.store.tables import Base, Delivery, Image, Study
+from tests.support.datasets import changed, rejection_note
 from tests.support.desk import Desk
 from tests.support.hl7 import message, obx
-from tests.support.hospital import altered, rejection_note
 from tests.support.machine import free_port
 from tests.support.node import recent_phantom
 from tests.support.traffic import rows
@@ -53,6 +53,8 @@ def test_an_open_data_folder_is_made_private(tmp_path):
 def test_a_nul_in_a_message_does_not_block_the_feed(desk):
     request = "OBR|1|P\x001|F\x001|MG^Screen\x00ing"
     desk.tell(message("PID|1||PH\x001", request, obx("A\x00B", type="ST")))
+    with desk.database.read() as session:
+        assert [fact.value for fact in records.chart(session, "PH1", "").facts] == ["AB"]
 
 
 def queue(desk, study_uid, revision=1):
@@ -73,7 +75,7 @@ def test_writers_of_every_kind_at_once_never_deadlock(desk):
     uids = ["1.2.9", "1.21", "1.3"]  # A language sorts the first two the other way round.
     images, hers = list(woman.images.values()), f"PID|1||{woman.patient.id}"
     for uid, image in zip(uids, images, strict=False):
-        desk.receive(altered(image, StudyInstanceUID=uid))
+        desk.receive(changed(image, StudyInstanceUID=uid))
         queue(desk, uid)
 
     def retry():
@@ -82,7 +84,7 @@ def test_writers_of_every_kind_at_once_never_deadlock(desk):
 
     def work(seed):
         chance = random.Random(seed)
-        moved = altered(chance.choice(images), StudyInstanceUID=chance.choice(uids))
+        moved = changed(chance.choice(images), StudyInstanceUID=chance.choice(uids))
         rejects = tuple(image.SOPInstanceUID for image in chance.sample(images, 3))
         [
             lambda: desk.receive(moved),

@@ -1,62 +1,20 @@
 """What tests do to a running `Hospital`, and ask of it."""
 
 import re
-from copy import deepcopy
 from datetime import timedelta
-from io import BytesIO
 from itertools import count
 
-from pydicom import Dataset, dcmwrite
-from pydicom.uid import KeyObjectSelectionDocumentStorage, generate_uid
 from sqlalchemy import select, update
 
 from fourview.dicom.client import store
 from fourview.store.tables import Delivery, Identity, Revision, Study, now
+from tests.support.datasets import changed, part10
 from tests.support.hl7 import Sender
 from tests.support.machine import eventually
 from tests.support.node import Hospital, recent_phantom
 from tests.support.traffic import is_idle, rows
 
 _SEEDS = count(700_000)
-
-
-def altered(image, **attributes):
-    """A copy. `None` removes an attribute."""
-    copy = deepcopy(image)
-    for keyword, value in attributes.items():
-        copy.pop(keyword, None)
-        if value is not None:
-            setattr(copy, keyword, value)
-    return copy
-
-
-def another(image, **attributes):
-    """A new object of the same study."""
-    return altered(image, SOPInstanceUID=generate_uid(), **attributes)
-
-
-def item(**attributes):
-    return altered(Dataset(), **attributes)
-
-
-def rejection_note(*images):
-    cited = [item(ReferencedSOPInstanceUID=image.SOPInstanceUID) for image in images]
-    return another(
-        images[0],
-        SOPClassUID=KeyObjectSelectionDocumentStorage,
-        Modality="KO",
-        PixelData=None,
-        ConceptNameCodeSequence=[item(CodeValue="113001", CodingSchemeDesignator="DCM")],
-        CurrentRequestedProcedureEvidenceSequence=[
-            item(ReferencedSeriesSequence=[item(ReferencedSOPSequence=cited)])
-        ],
-    )
-
-
-def part10(dataset):
-    stream = BytesIO()
-    dcmwrite(stream, dataset, enforce_file_format=True)
-    return stream.getvalue()
 
 
 def predecessor(report):
@@ -79,7 +37,7 @@ class Clinic(Hospital):
 
     def screen(self, phantom, **attributes):
         """Send her four views with these attributes, and give the result."""
-        self.send(*(altered(image, **attributes) for image in phantom.images.values()))
+        self.send(*(changed(image, **attributes) for image in phantom.images.values()))
         return self.results(phantom)[-1]
 
     def tell(self, message):

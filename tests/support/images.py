@@ -1,6 +1,5 @@
 """Phantom images stored in other ways, and the node's path from their files to a result."""
 
-import copy
 import subprocess
 from datetime import datetime
 from functools import cache, partial
@@ -18,6 +17,7 @@ from fourview.imaging.preparation import prepare_file
 from fourview.model.triage import TriageSettings
 from fourview_trainer.phantom_dicom import mammogram, snomed
 from fourview_trainer.phantoms import SMALL, make_phantom
+from tests.support.datasets import changed
 from tests.support.machine import program
 
 ACQUIRED = datetime(2026, 3, 4, 9, 30)
@@ -56,18 +56,6 @@ def phantom(outcome="malignant", seed=1, size=SMALL):
 def pixels_of(image):
     values = np.frombuffer(image.PixelData, f"u{image.BitsAllocated // 8}")
     return values.reshape(image.Rows, image.Columns).copy()
-
-
-def changed(image, pixels=None, **attributes):
-    """A copy with other pixels or attributes; `None` removes one."""
-    image = copy.deepcopy(image)
-    if pixels is not None:
-        image.PixelData, (image.Rows, image.Columns) = pixels.tobytes(), pixels.shape
-    for keyword, value in attributes.items():
-        image.pop(keyword, None)
-        if value is not None:
-            setattr(image, keyword, value)
-    return image
 
 
 def as_monochrome1(image):

@@ -16,6 +16,10 @@ def program(name, *folders):
     search = os.pathsep.join([*map(str, folders), "/usr/bin", "/usr/sbin", os.environ["PATH"]])
     if found := shutil.which(name, path=search):  # /usr/bin first: pynetdicom has a storescu too
         return found
+    not_installed(name)
+
+
+def not_installed(name):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
 

@@ -1,6 +1,5 @@
 """Other people's judgement of our reports, and a reader of their numbers that shares no code."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import pytest
 from pydicom import dcmread
 
-from tests.support.machine import program
+from tests.support.machine import not_installed, program
 
 _PIXELMED_JAR = Path("/usr/share/java/pixelmed.jar")
 _SOURCE = Path(__file__).with_name("ValidateTemplates.java")
@@ -34,19 +33,16 @@ def assert_valid(paths):
             assert (dumped.returncode, complaints) == (0, []), f"dsrdump {path}:\n{dumped.stderr}"
 
 
-def assert_valid_templates(paths):
-    """PixelMed finds every SR true to its template. It is slow to start: call it once."""
-    errors = {path: found for path, found in template_errors(paths).items() if found}
-    assert not errors, errors
-
-
 def template_errors(paths):
-    """By path, PixelMed's errors for each SR among the files, without its one false alarm."""
+    """By path, PixelMed's errors for each SR among the files, without its one false alarm.
+
+    It is slow to start: call it once.
+    """
     reports = [path for path in paths if _is_sr(path)]
     assert reports, "no Structured Report to validate"
     program("javac")  # Running a source file needs the JDK.
     if not _PIXELMED_JAR.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PixelMed is not installed")
+        not_installed("PixelMed")
     run = _run(program("java"), *_JAVA_OPTIONS, "-cp", _PIXELMED_JAR, _SOURCE, *reports)
     assert run.returncode == 0, run.stderr
     outputs = run.stdout.split("\f")[:-1]

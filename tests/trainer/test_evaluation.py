@@ -11,14 +11,13 @@ from pytest import approx
 from sklearn.metrics import roc_auc_score
 
 from fourview.errors import PermanentError
-from fourview.imaging.header import parse_header
-from fourview.imaging.preparation import prepare_file
 from fourview.model.scorer import Scorer
 from fourview.model.triage import TriageSettings, categorise
 from fourview_trainer.cohort_table import read_cohort
 from fourview_trainer.evaluation.predictions import predict
 from fourview_trainer.evaluation.report import write_evaluation
 from fourview_trainer.phantoms import make_phantom
+from tests.support.images import score_files
 from tests.support.sketches import read_rows, write_rows
 
 
@@ -96,18 +95,13 @@ def test_a_demo_model_says_so(sketches, trained, tmp_path):
 
 def test_the_node_gives_the_same_numbers(trained, tmp_path):
     phantom = make_phantom(3, acquired=datetime(2020, 1, 1))
-    files = dict(zip(phantom.images, phantom.write(tmp_path), strict=True))
+    files = phantom.write(tmp_path)
     cohort = read_cohort(
-        write_rows(tmp_path / "cohort.csv", [{"file": file} for file in files.values()]),
+        write_rows(tmp_path / "cohort.csv", [{"file": file} for file in files]),
         write_rows(tmp_path / "clinical.csv", [{"patient": phantom.patient.id, "marker": 2.5}]),
     )
     scores, scorer = predict(trained.bundle, cohort, tmp_path).scores, Scorer(trained.bundle)
-    result = scorer.score(
-        map(parse_header, phantom.images.values()),
-        lambda h: scorer.embed(prepare_file(files[h.view], h.view, scorer.manifest.framing)),
-        cohort.record_of(cohort.exams[0]),
-        TriageSettings(),
-    ).result
+    result = score_files(scorer, files, cohort.record_of(cohort.exams[0]).features)
     breasts = [result.left.malignancy, result.right.malignancy]
     assert scores.breast["malignancy"] == approx(breasts, rel=0.01)
     assert scores.risk[0] == approx(result.risk, rel=0.01)

@@ -13,14 +13,10 @@ import numpy as np
 import pytest
 import torch
 
-from fourview.clinical.record import ClinicalRecord
 from fourview.errors import PermanentError
-from fourview.imaging.header import parse_header
-from fourview.imaging.preparation import prepare_file
 from fourview.model.architecture import Task
 from fourview.model.bundle import Bundle, patients_file
 from fourview.model.scorer import Scorer
-from fourview.model.triage import TriageSettings
 from fourview_trainer.cohort import Outcome, Split
 from fourview_trainer.evaluation.assessment import assess
 from fourview_trainer.evaluation.predictions import predict
@@ -29,6 +25,7 @@ from fourview_trainer.metrics import auc
 from fourview_trainer.patients import SeenPatients
 from fourview_trainer.phantoms import make_phantom
 from fourview_trainer.recipe import read_recipe
+from tests.support.images import score_files
 from tests.support.machine import free_port
 from tests.support.sketches import read_rows, with_exams, write_rows
 
@@ -170,14 +167,8 @@ def test_a_published_recipe_trains_and_its_bundle_scores(
     bundle = Bundle.open(sketches.train(tmp_path / "model", cohort, recipe).folder)
     assert len(bundle.manifest.members) == networks
 
-    phantom, scorer = make_phantom(1, acquired=datetime(2020, 1, 1)), Scorer(bundle)
-    files = dict(zip(phantom.images, phantom.write(tmp_path), strict=True))
-    result = scorer.score(
-        map(parse_header, phantom.images.values()),
-        lambda h: scorer.embed(prepare_file(files[h.view], h.view, recipe.framing)),
-        ClinicalRecord({"marker": 1.0}),
-        TriageSettings(),
-    ).result
+    files = make_phantom(1, acquired=datetime(2020, 1, 1)).write(tmp_path)
+    result = score_files(Scorer(bundle), files, {"marker": 1.0})
     assert result.status == "scored" and 0 <= result.left.malignancy <= 1
     given = {"abnormality": result.left.abnormality, "risk": result.risk, "density": result.density}
     assert {output for output, value in given.items() if value is not None} == outputs

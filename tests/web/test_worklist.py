@@ -15,20 +15,12 @@ from fourview.store.tables import Study, now
 from fourview.store.worklist import Filters
 from fourview.web import plots
 from tests.support.hl7 import line, message, obx
-from tests.support.postgres import Postgres
 from tests.support.stored import store, study
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def database(request, tmp_path):
-    url = request.getfixturevalue("postgres").new_database() if request.param != "sqlite" else None
-    database = Database(url, tmp_path)
+@pytest.fixture
+def database(database_url, tmp_path):
+    database = Database(database_url, tmp_path)
     store(
         database,
         study(1, "Phantom^Müller", triage=Triage.LOW, malignancy=0.001),
