@@ -1,6 +1,6 @@
 import socket
 
-from pynetdicom import AE
+from pynetdicom import AE, evt
 
 from fourview.service.checks import check_site
 from fourview.store.tables import Activation, Model
@@ -8,6 +8,7 @@ from fourview_trainer.standins.ris import Ris
 from tests.support.certificates import Certificates
 from tests.support.machine import free_port
 from tests.support.node import Hospital, Served
+from tests.support.orthanc import Orthanc
 from tests.support.stored import store
 
 
@@ -62,6 +63,30 @@ def test_each_failure_says_what_to_fix(tmp_path):
     }
     assert list(found) == list(advice)
     assert not {name: said for name, said in found.items() if advice[name] not in said}
+
+
+def test_an_archive_must_know_the_node(tmp_path):
+    with Orthanc(tmp_path / "orthanc", modalities={"node": ("KNOWN", free_port())}) as orthanc:
+        archive = {"ae_title": orthanc.ae_title, "port": orthanc.dicom_port}
+        for title, retrieve in (("KNOWN", "get"), ("KNOWN", "move"), ("OTHER", "get")):
+            dicom = {"ae_title": title, "port": free_port()}
+            found = failures(
+                Served(tmp_path, dicom=dicom, archive=archive | {"retrieve": retrieve})
+            )
+            assert list(found) == ["archive"] * (title == "OTHER")
+    assert "allow queries from OTHER" in found["archive"]
+
+
+def test_an_archive_must_offer_the_chosen_retrieval(tmp_path):
+    pacs = AE("PACS")
+    for offered in ("1.1", "5.1.4.1.2.2.1", "5.1.4.1.2.2.2"):  # C-ECHO, C-FIND and C-MOVE
+        pacs.add_supported_context(f"1.2.840.10008.{offered}")
+    handlers = [(evt.EVT_C_FIND, lambda event: iter(()))]
+    server = pacs.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
+    archive = {"ae_title": "PACS", "port": server.server_address[1]}
+    found = failures(Served(tmp_path, archive=archive))
+    pacs.shutdown()
+    assert "change `retrieve`" in found["archive"]
 
 
 def test_a_database_that_is_down_fails_the_command_without_its_password(tmp_path):

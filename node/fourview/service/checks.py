@@ -6,15 +6,17 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from datetime import date
 from errno import EADDRINUSE
 from functools import partial
 
 from pydicom import uid
+from pynetdicom import sop_class
 
+from fourview.dicom.archive import find_studies
 from fourview.dicom.client import echo
 from fourview.dicom.negotiation import LITTLE_ENDIAN, associate
-from fourview.dicom.settings import Peer
-from fourview.errors import PermanentError
+from fourview.errors import FourviewError, PermanentError
 from fourview.hl7.client import probe
 from fourview.hl7.query import query_record
 from fourview.hl7.updates import Identifier
@@ -22,6 +24,7 @@ from fourview.model.bundle import Bundle
 from fourview.network import Endpoint, Tls
 from fourview.reports.formats import Format
 from fourview.service.health import NO_MODEL, Check, disk, examine
+from fourview.service.learning import Archive
 from fourview.service.site import Destination, Site
 from fourview.store import models, nodes
 
@@ -30,6 +33,11 @@ _CLASSES = {
     Format.TID1500: uid.Comprehensive3DSRStorage,
     Format.KEY_IMAGE: uid.SecondaryCaptureImageStorage,
 }
+_RETRIEVALS = {
+    "get": sop_class.StudyRootQueryRetrieveInformationModelGet,
+    "move": sop_class.StudyRootQueryRetrieveInformationModelMove,
+}
+_DAY_WITHOUT_EXAMS = date(1900, 1, 1)
 _RENEW_WITHIN_DAYS = 14
 
 
@@ -128,9 +136,23 @@ def _destination(peer: Destination, calling_ae: str) -> str:
     return f"{peer.name} answers, and accepts {', '.join(peer.formats)}"
 
 
-def _archive(peer: Peer, calling_ae: str) -> str:
+def _archive(peer: Archive, calling_ae: str) -> str:
+    """An archive may answer anyone's C-ECHO, and the queries only of those that it knows."""
     echo(peer, calling_ae=calling_ae)
-    return f"{peer.name} answers"
+    retrieval, service = _RETRIEVALS[peer.retrieve], f"C-{peer.retrieve.upper()}"
+    try:
+        find_studies(peer, calling_ae=calling_ae, day=_DAY_WITHOUT_EXAMS)
+    except FourviewError as error:
+        raise PermanentError(
+            f"it answers C-ECHO but not C-FIND ({error}); have it allow queries from {calling_ae}"
+        ) from error
+    with associate(peer, calling_ae, [(retrieval, LITTLE_ENDIAN)]) as association:
+        offered = association.context(retrieval)
+    if not offered:
+        raise PermanentError(
+            f"{peer.name} does not offer {service}; enable it there, or change `retrieve`"
+        )
+    return f"{peer.name} answers C-FIND, and offers {service}"
 
 
 def _ehr(site: Site) -> str:
