@@ -1,4 +1,5 @@
 import json
+import shutil
 import tomllib
 from datetime import timedelta
 
@@ -8,14 +9,17 @@ from typer.testing import CliRunner
 
 from fourview.commands.site import app
 from fourview.errors import PermanentError
+from fourview.model.bundle import Bundle, patients_file
 from fourview.model.result import Result, Status, Triage
 from fourview.service.site import read_site
 from fourview.store.tables import (
+    Activation,
     Alert,
     AlertKind,
     Delivery,
     DeliveryState,
     Heartbeat,
+    Model,
     Revision,
     Study,
     StudyState,
@@ -128,6 +132,42 @@ def test_clearing_retrying_and_auditing_are_audited(site):
         "retried deliveries",
         "read the audit trail",
     ]
+
+
+def test_a_damaged_model_is_never_chosen_and_adding_it_again_mends_it(site, bundle):
+    identity = Bundle.open(bundle).manifest.id
+    copy = site.site.models_dir / identity
+    run(site, "model", "add", str(bundle), "--activate")
+    store(site.database, Model(id="next", demo=False), Activation(model="next"))
+    (copy / "network-0.safetensors").write_bytes(b"cut short")
+    for arguments in (["activate", identity], ["shadow", identity], ["rollback"]):
+        with pytest.raises(PermanentError, match="missing or damaged"):
+            run(site, "model", *arguments)
+    assert "next  active" in run(site, "model", "list")
+
+    run(site, "model", "add", str(bundle))
+    assert f"{identity} is active again" in run(site, "model", "rollback")
+    shutil.rmtree(site.site.models_dir)
+    assert "It is active" in run(site, "model", "add", str(bundle))
+    assert Bundle.open(copy).manifest.id == identity
+    assert patients_file(copy).exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ('[dicom]\ntimezone = "UTC"', "dicom.timezone: move `timezone` above the first"),
+        ('[dicom]\n[[destinations]]\ndata_dir = "d"', "move `data_dir` above the first"),
+        ('[dicom]\n[destinations]\nae_title = "PACS"\nport = 104', "with two brackets"),
+        ('database = "mysql://node:secret@host/name"\n[dicom]', "database: expected postgresql"),
+        ('database = "postgresql://node:secret/name"\n[dicom]', "database: expected postgresql"),
+    ],
+)
+def test_slips_in_the_settings_say_what_to_write(tmp_path, text, advice):
+    (config := tmp_path / "site.toml").write_text(text)
+    with pytest.raises(PermanentError, match=advice) as caught:
+        read_site(config)
+    assert "secret" not in str(caught.value)
 
 
 def test_init_and_password_make_valid_settings(tmp_path):

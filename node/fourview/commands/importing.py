@@ -63,7 +63,7 @@ def import_studies(
         print(
             f"Studies to pull: {len(plan.wanted)}; here already: {plan.already_here}.\n"
             f"Space: about {plan.needs_mb:,.0f} MB, of {max(plan.room_mb, 0):,.0f} MB to spare.\n"
-            f"Time: at least {len(plan.wanted) / per_minute:,.0f} minutes."
+            f"Time: at least {len(plan.wanted) / per_minute:,.1f} minutes."
         )
         if plan.wanted and plan.needs_mb > plan.room_mb:
             raise PermanentError("there is not enough room; free some, or ask for fewer studies")

@@ -1,11 +1,16 @@
 """`fourview model`: the site's models. A running node follows each change at once."""
 
+import shutil
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fourview.commands.options import DEFAULT_CONFIG, Config, actor, opened
+from fourview.errors import PermanentError
+
+if TYPE_CHECKING:
+    from fourview.model.bundle import Bundle
 
 app = typer.Typer(no_args_is_help=True, help="Add, list, activate, shadow and roll back models.")
 
@@ -21,19 +26,33 @@ def add(
     ] = False,
     config: Config = DEFAULT_CONFIG,
 ) -> None:
-    """Copy a bundle into the site."""
+    """Copy a bundle into the site, or mend the site's copy of it."""
     from fourview.model.bundle import Bundle
     from fourview.store import models
 
     checked = Bundle.open(bundle)
     with opened(config, write=True) as (site, session):
         model = models.add(session, checked, site.models_dir, actor())
+        _mend(site.models_dir / model.id, checked)
         if activate:
             models.activate(session, model, actor())
-    then = (
-        "It is active." if activate else f"Activate it with `fourview model activate {model.id}`."
-    )
+        active = models.active(session) == model.id
+    then = "It is active." if active else f"Activate it with `fourview model activate {model.id}`."
     print(f"Added {model.id}. {then}")
+
+
+def _mend(copy: Path, bundle: "Bundle") -> None:
+    """The site may know the model, and yet have lost or damaged its files."""
+    from fourview.model.bundle import MANIFEST, Bundle, patients_file
+
+    try:
+        Bundle.open(copy)
+    except PermanentError:
+        copy.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name in (Path(each).name for each in (*bundle.manifest.checksums, MANIFEST)):
+            shutil.copyfile(bundle.folder / name, copy / name)
+    if patients_file(bundle.folder).exists() and not patients_file(copy).exists():
+        shutil.copy(patients_file(bundle.folder), patients_file(copy))
 
 
 @app.command("list")
@@ -83,18 +102,24 @@ def shadow(
     if stop == bool(model):
         raise typer.BadParameter("give either a model's ID or --stop")
 
+    from fourview.model.bundle import Bundle
     from fourview.store import models
 
-    with opened(config, write=True) as (_, session):
-        models.set_shadow(session, models.named(session, model) if model else None, actor())
+    with opened(config, write=True) as (site, session):
+        chosen = models.named(session, model) if model else None
+        if chosen:
+            Bundle.open(site.models_dir / chosen.id)
+        models.set_shadow(session, chosen, actor())
     print(f"{model} scores in the shadow." if model else "Shadow scoring is off.")
 
 
 @app.command()
 def rollback(config: Config = DEFAULT_CONFIG) -> None:
     """Return to the model that was active before this one."""
+    from fourview.model.bundle import Bundle
     from fourview.store import models
 
-    with opened(config, write=True) as (_, session):
+    with opened(config, write=True) as (site, session):
         model = models.roll_back(session, actor())
+        Bundle.open(site.models_dir / model)  # Else studies would wait; a failure undoes the step.
     print(f"{model} is active again.")

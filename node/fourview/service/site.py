@@ -1,12 +1,15 @@
 """`site.toml`: all that is particular to one hospital."""
 
 import socket
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
 
 from fourview.clinical.codes import check_codes
 from fourview.dicom.settings import ListenerSettings, Peer
@@ -65,9 +68,16 @@ class Storage(Settings):
     least_free_mb: NonNegativeFloat = 2000
 
 
+def _database_url(url: str) -> str:
+    with suppress(ArgumentError, ValueError):
+        if not url or make_url(url).get_backend_name() in ("postgres", "postgresql", "sqlite"):
+            return url
+    raise ValueError("expected postgresql://user@host:port/name; leave it out for SQLite")
+
+
 class Site(Settings):
     data_dir: Location = Field(Path("data"), validate_default=True)
-    database: str | None = None
+    database: Annotated[str, AfterValidator(_database_url)] | None = None
     timezone: ZoneInfo | None = None
     """Of the modalities' and the EHR's clocks; by default, this machine's."""
     dicom: ListenerSettings
@@ -84,6 +94,19 @@ class Site(Settings):
     archive: Archive | None = None
     outcomes: Outcomes = Outcomes()
     retraining: Retraining = Retraining()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _well_placed(cls, table: dict[str, Any]) -> dict[str, Any]:
+        """Name two slips that are sound TOML, but do not mean what their writer meant."""
+        if isinstance(table.get("destinations"), dict):
+            raise ValueError("destinations: head each one [[destinations]], with two brackets")
+        for name, value in table.items():
+            sections = value if isinstance(value, list) else [value]
+            for key in ("data_dir", "database", "timezone"):
+                if any(isinstance(section, dict) and key in section for section in sections):
+                    raise ValueError(f"{name}.{key}: move `{key}` above the first [section]")
+        return table
 
     @model_validator(mode="after")
     def _distinct_destinations(self) -> Self:
