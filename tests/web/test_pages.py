@@ -140,6 +140,16 @@ def test_the_worklist_updates_itself_and_keeps_its_place(page, hospital):
     assert "hantom" not in hospital.node.log.read_text()
 
 
+def test_a_feature_that_moved_the_score_by_its_absence_says_so(page, hospital):
+    stranger = recent_phantom(504, outcome="malignant")
+    hospital.node.send(stranger.write(hospital.node.config.parent / "stranger"))
+    eventually(lambda: hospital.flags(stranger.study_uid))
+    page.open(f"/studies/{stranger.study_uid}")
+    names = set(page.each("#moved .wraps"))
+    assert "bmi not known" in names
+    assert {name for name in names if not name.endswith("not known")} <= {"the networks", "age"}
+
+
 def test_operations(page, hospital):
     database = hospital.node.database
     store(database, Alert(kind=AlertKind.SILENCE, subject=SCRIPT, message="has gone quiet"))
