@@ -55,3 +55,22 @@ def certificates(tmp_path_factory):
     from tests.support.certificates import Certificates
 
     return Certificates(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture
+def kernel_threads(monkeypatch):
+    """Sets how many threads share a kernel's work. Their scratch memory starts as NaN, and a
+    kernel that writes past its end fails the test."""
+    import torch
+
+    fences = []
+
+    def scratch(**floats):
+        memory = {name: torch.full((count + 64,), torch.nan) for name, count in floats.items()}
+        fences.extend(each[-64:].zero_() for each in memory.values())
+        return memory
+
+    for module in ("convolution", "stem"):
+        monkeypatch.setattr(f"fourview.model.kernels.{module}.scratch", scratch)
+    yield lambda count: monkeypatch.setattr(torch, "get_num_threads", lambda: count)
+    assert fences and not any(fence.any() for fence in fences)

@@ -6,36 +6,15 @@ import pytest
 import torch
 from torch.nn import functional
 
-from fourview.model.kernels import convolution, sharing
 from fourview.model.kernels.convolution import convolve, packed
 from fourview.model.kernels.stem import stem
 
 
-@pytest.fixture(autouse=True)
-def _fenced_scratch(monkeypatch):
-    """Scratch memory starts as NaN, and a kernel that writes past its end fails the test."""
-    fences = []
-
-    def scratch(**floats):
-        memory = {name: torch.full((count + 64,), torch.nan) for name, count in floats.items()}
-        fences.extend(each[-64:] for each in memory.values())
-        return memory
-
-    for module in (convolution, sys.modules[stem.__module__]):
-        monkeypatch.setattr(module, "scratch", scratch)
-    yield
-    assert all(fence.isnan().all() for fence in fences)
-
-
-def threads(monkeypatch, count):
-    monkeypatch.setattr(sharing.torch, "get_num_threads", lambda: count)
-
-
 @pytest.mark.parametrize("seed", range(60))
-def test_any_convolution_equals_torchs(monkeypatch, seed):
+def test_any_convolution_equals_torchs(kernel_threads, seed):
     pick = random.Random(seed)
     torch.manual_seed(seed)
-    threads(monkeypatch, pick.choice([1, 2, 5]))
+    kernel_threads(pick.choice([1, 2, 5]))
     kernel, stride = pick.choice([(3, 1), (3, 1), (3, 2), (1, 1), (1, 2)])
     padding, relu = pick.choice([0, kernel // 2, kernel // 2]), pick.random() < 0.5
     channels, outputs = (pick.choice([16, 48, 64, 272]) for _ in range(2))
@@ -51,10 +30,10 @@ def test_any_convolution_equals_torchs(monkeypatch, seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_any_stem_equals_torchs(monkeypatch, seed):
+def test_any_stem_equals_torchs(kernel_threads, seed):
     pick = random.Random(seed)
     torch.manual_seed(seed)
-    threads(monkeypatch, pick.choice([1, 2, 5]))
+    kernel_threads(pick.choice([1, 2, 5]))
     (kernel, stride), outputs = pick.choice([(7, 2), (3, 1)]), pick.choice([16, 64])
     images = torch.randn(pick.randint(1, 3), 1, pick.randint(1, 60), pick.randint(1, 60))
     weight, bias = torch.randn(outputs, 1, kernel, kernel), torch.randn(outputs)

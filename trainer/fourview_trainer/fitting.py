@@ -21,6 +21,7 @@ from fourview.model.runtime import best_device, lay_out
 from fourview.workers import cores
 from fourview_trainer import distributed
 from fourview_trainer.batches import Batches
+from fourview_trainer.gradients import gaining, with_kernels
 from fourview_trainer.losses import loss
 from fourview_trainer.progress import progress
 from fourview_trainer.recipe import Training
@@ -48,7 +49,7 @@ class Fitting:
             judge,
         )
         self.device = best_device()
-        self.dtype = _short_float(self.device)
+        self.dtype, self.convs = _arithmetic(network.trunk, self.device)
         _learn_scales(network, batches.clinical)
         self.network = network.to(self.device)
         lay_out(network, torch.channels_last)
@@ -83,7 +84,8 @@ class Fitting:
         saved = time.monotonic()
         with progress(title, len(steps)) as advance:
             for batch in loader:
-                self._step(model, batch)
+                with with_kernels(self.convs):
+                    self._step(model, batch)
                 self.state["step"] += 1
                 if self.judge and self.state["step"] % self.batches.per_epoch == 0:
                     self._end_epoch(self.judge)
@@ -176,12 +178,19 @@ class Fitting:
                 part.load_state_dict(saved[name])
 
 
-def _short_float(device: torch.device) -> torch.dtype:
-    """The one that the device computes natively, if any: emulated ones are slower than fp32."""
+def _arithmetic(trunk: nn.Module, device: torch.device) -> tuple[torch.dtype, list[nn.Conv2d]]:
+    """The precision to train in, and the convolutions that our own kernels take.
+
+    Short floats pay only where they are native. Without matrix units, bf16 doubles a processor's
+    multiplications a second, which is less than the kernels save.
+    """
     if device.type == "cuda":
-        return torch.float16
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    return torch.bfloat16 if native else torch.float32
+        return torch.float16, []
+    if torch.cpu._is_amx_tile_supported():
+        return torch.bfloat16, []
+    if (convs := gaining(trunk)) or not torch.cpu._is_avx512_bf16_supported():
+        return torch.float32, convs
+    return torch.bfloat16, []
 
 
 def _learn_scales(network: Network, columns: np.ndarray) -> None:

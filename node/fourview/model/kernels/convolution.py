@@ -1,6 +1,9 @@
 """Convolves torch's tensors with the compiled kernels. No gradients are taken here."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +12,7 @@ from fourview.model.kernels.jit import LINE, kernel_of
 from fourview.model.kernels.products import ROWS
 from fourview.model.kernels.sharing import scratch, shares, together
 from fourview.model.kernels.tiling import Tiling, tiling_of
-from fourview.model.kernels.winograd import Convolving
+from fourview.model.kernels.winograd import Convolving, Tiled
 
 _SIDES = {(3, 1): (6, 4, 2), (3, 2): (4, 2), (1, 1): (1,), (1, 2): (1,)}
 """The tiles on offer for each kernel size and stride. Larger ones would round too much."""
@@ -37,7 +40,8 @@ def is_square(conv: nn.Module) -> bool:
 def suits(conv: nn.Module) -> bool:
     if not isinstance(conv, nn.Conv2d) or not is_square(conv):
         return False
-    return (conv.kernel_size[0], conv.stride[0]) in _SIDES and conv.in_channels % LINE == 0
+    kernel, stride, padding = conv.kernel_size[0], conv.stride[0], int(conv.padding[0])
+    return (kernel, stride) in _SIDES and padding < kernel and conv.in_channels % LINE == 0
 
 
 def packed(weight: Tensor) -> Tensor:
@@ -58,35 +62,67 @@ def out_size(maps: Tensor, kernel: int, stride: int, padding: int) -> tuple[int,
     return height, width
 
 
-def best_tiling(kernel: int, stride: int, images: int, size: tuple[int, int]) -> Tiling:
-    def cost(tiling: Tiling) -> int:
-        tiles = math.ceil(images * tiling.count(*size) / ROWS) * ROWS
-        return (tiles + _SPREADING_TILES) * tiling.points**2
+@dataclass(frozen=True)
+class Plan:
+    """How one convolution is cut into tiles, and shared between threads."""
 
-    return min((tiling_of(side, kernel, stride) for side in _SIDES[kernel, stride]), key=cost)
+    maps: Tensor
+    padding: int
+    out_shape: tuple[int, int, int, int]
+    tiling: Tiling
 
+    @classmethod
+    def of(cls, maps: Tensor, outputs: int, kernel: int, stride: int, padding: int) -> "Plan":
+        size = out_size(maps, kernel, stride, padding)
 
-def geometry(maps: Tensor, padding: int, size: tuple[int, int]) -> dict[str, Tensor | int]:
-    """The arguments that tell a kernel of its input."""
-    _, channels, height, width = maps.shape
-    return {
-        "maps": maps,
-        "zeros": torch.zeros(channels),
-        "channels": channels,
-        "height": height,
-        "width": width,
-        "padding": padding,
-        "out_height": size[0],
-        "out_width": size[1],
-    }
+        def cost(tiling: Tiling) -> int:
+            tiles = math.ceil(len(maps) * tiling.count(*size) / ROWS) * ROWS
+            return (tiles + _SPREADING_TILES) * tiling.points**2
 
+        tiling = min((tiling_of(side, kernel, stride) for side in _SIDES[kernel, stride]), key=cost)
+        return cls(channels_last(maps), padding, (len(maps), outputs, *size), tiling)
 
-def spreading_floats(tiling: Tiling, channels: int, block: int) -> dict[str, int]:
-    points, patch = tiling.spread.shape
-    return {
-        "half_spread": patch * (points * channels + LINE),
-        "spread": points**2 * (block * channels + LINE),
-    }
+    def run(
+        self, source: type[Tiled], most: int, extras: Callable[[int, int], dict[str, Any]]
+    ) -> None:
+        """In blocks of at `most` so many tiles. `extras` gives, for a thread's size of block and
+        first tile, the rest of its arguments, and under `scratch` the floats that it needs."""
+        (_, channels, height, width), (images, outputs, *size) = self.maps.shape, self.out_shape
+        kernel, tiles = kernel_of(source, tiling=self.tiling), images * self.tiling.count(*size)
+        points, patch = self.tiling.spread.shape
+
+        def work(share: tuple[range, range]) -> None:
+            some, lines = share
+            block = ROWS * math.ceil(len(some) / math.ceil(len(some) / most) / ROWS)
+            arguments = extras(block, some.start)
+            floats = {
+                "half_spread": patch * (points * max(channels, outputs) + LINE),
+                "spread": points**2 * (block * channels + LINE),
+            }
+            kernel(
+                **scratch(**floats, **arguments.pop("scratch")),
+                **arguments,
+                maps=self.maps,
+                zeros=torch.zeros(max(channels, outputs)),
+                height=height,
+                width=width,
+                channels=channels,
+                padding=self.padding,
+                out_height=size[0],
+                out_width=size[1],
+                out_channels=outputs,
+                start=some.start,
+                stop=some.stop,
+                block=block,
+                first_channel=lines.start,
+                last_channel=lines.stop,
+            )
+
+        # Threads share the tiles, or if those are few the channels, so that none repeats much work.
+        if tiles > most:
+            together(work, [(some, range(outputs)) for some in shares(tiles, ROWS)])
+        elif tiles:
+            together(work, [(range(tiles), some) for some in shares(outputs, LINE)])
 
 
 def convolve(
@@ -101,49 +137,34 @@ def convolve(
     relu: bool = False,
 ) -> Tensor:
     """`weights` are `packed`. With `overwrite`, the result may take the residual's memory."""
-    maps, (lines, channels, kernel, _, _) = channels_last(maps), weights.shape
+    lines, channels, kernel, _, _ = weights.shape
     if (maps.shape[1], len(bias)) != (channels, lines * LINE):
         raise RuntimeError(f"maps of {maps.shape[1]} channels do not fit these weights")
-    size = out_size(maps, kernel, stride, padding)
-    shape = len(maps), lines * LINE, *size
-    if residual is not None and residual.shape != shape:
+    plan = Plan.of(maps, lines * LINE, kernel, stride, padding)
+    if residual is not None and residual.shape != plan.out_shape:
         total = convolve(maps, weights, bias, stride, padding) + residual
         return total.relu_() if relu else total
     out = residual = None if residual is None else channels_last(residual)
     if out is None or not overwrite:
-        out = torch.empty(shape, memory_format=torch.channels_last)
-
-    tiling = best_tiling(kernel, stride, len(maps), size)
-    run, points = kernel_of(Convolving, tiling=tiling), tiling.points
-    tiles = len(maps) * tiling.count(*size)
+        out = torch.empty(plan.out_shape, memory_format=torch.channels_last)
+    points = plan.tiling.points
     keeps = points**2 * channels * lines * LINE <= _MOST_KEPT
-    most = _BLOCK_IF_KEPT if keeps else _BLOCK
-    arguments = geometry(maps, padding, size) | {
-        "weights": weights,
-        "taps": torch.tensor(tiling.taps, dtype=torch.float32),
-        "bias": bias,
-        "floor": torch.tensor(0.0 if relu else -math.inf),
-        "residual": torch.zeros(LINE) if residual is None else residual,
-        "has_residual": residual is not None,
-        "out": out,
-        "out_channels": lines * LINE,
-        "keeps_weights": keeps,
-    }
 
-    def work(share: tuple[range, range]) -> None:
-        some, outputs = share
-        block = ROWS * math.ceil(len(some) / math.ceil(len(some) / most) / ROWS)
-        memory = scratch(
-            **spreading_floats(tiling, channels, block),
-            spread_weights=(lines * points if keeps else 1) * points * (channels + 1) * LINE,
-            products=block * (points**2 + 1) * LINE,
-        )
-        ends = {"first_channel": outputs.start, "last_channel": outputs.stop}
-        run(**arguments, **memory, **ends, start=some.start, stop=some.stop, block=block)
+    def extras(block: int, _: int) -> dict[str, Any]:
+        return {
+            "weights": weights,
+            "taps": torch.tensor(plan.tiling.taps, dtype=torch.float32),
+            "bias": bias,
+            "floor": torch.tensor(0.0 if relu else -math.inf),
+            "residual": torch.zeros(LINE) if residual is None else residual,
+            "has_residual": residual is not None,
+            "out": out,
+            "keeps_weights": keeps,
+            "scratch": {
+                "spread_weights": (lines * points if keeps else 1) * points * (channels + 1) * LINE,
+                "products": block * (points**2 + 1) * LINE,
+            },
+        }
 
-    # Threads share the tiles, or if those are few the channels, so that none repeats much work.
-    if tiles > most:
-        together(work, [(some, range(lines * LINE)) for some in shares(tiles, ROWS)])
-    elif tiles:
-        together(work, [(range(tiles), some) for some in shares(lines * LINE, LINE)])
+    plan.run(Convolving, _BLOCK_IF_KEPT if keeps else _BLOCK, extras)
     return out

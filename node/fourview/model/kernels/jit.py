@@ -183,13 +183,13 @@ def _compile(source: str) -> binding.ExecutionEngine:
     machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         binding.get_host_cpu_name(), _FEATURES.flatten(), jit=True
     )
-    module, passes = binding.parse_assembly(source), binding.create_new_module_pass_manager()
-    passes.add_instruction_combine_pass()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_loop_rotate_pass()
-    options = binding.create_pipeline_tuning_options()
-    passes.run(module, binding.create_pass_builder(machine, options))
+    options = binding.create_pipeline_tuning_options(speed_level=1)
+    options.loop_unrolling = options.loop_vectorization = options.loop_interleaving = False
+    module, optimiser = (
+        binding.parse_assembly(source),
+        binding.create_pass_builder(machine, options),
+    )
+    optimiser.getModulePassManager().run(module, optimiser)
     engine = binding.create_mcjit_compiler(module, machine)
     engine.finalize_object()
     return engine

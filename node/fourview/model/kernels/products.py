@@ -11,11 +11,11 @@ PARTS = range(0, LINE, LANES)
 
 
 class Sums:
-    """`ROWS` lines, which start at zero."""
+    """Up to `ROWS` lines, which start at zero."""
 
-    def __init__(self, code: Code) -> None:
-        self._sums = code.local(ROWS * LINE)
-        for place in range(0, ROWS * LINE, LANES):
+    def __init__(self, code: Code, rows: int = ROWS) -> None:
+        self._rows, self._sums = rows, code.local(rows * LINE)
+        for place in range(0, rows * LINE, LANES):
             self._sums[place] = 0
 
     def add(self, factors: Iterable[Vector], line: Array) -> None:
@@ -26,6 +26,6 @@ class Sums:
                 self._sums[row * LINE + part] += factor * vector
 
     def store(self, first: Array, stride: Int | int) -> None:
-        for row in range(ROWS):
+        for row in range(self._rows):
             for part in PARTS:
                 first[row * stride + part] = self._sums[row * LINE + part]

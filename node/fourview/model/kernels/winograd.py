@@ -4,18 +4,21 @@ Tiles are taken a block at a time, so that all that lies between the steps stays
 Each step's strides are a line longer than they need be, or they would share a few cache sets.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from fourview.model.kernels.jit import LANES, LINE, Array, Code, Int
+import numpy as np
+
+from fourview.model.kernels.jit import LANES, LINE, Array, Code, Int, Vector
 from fourview.model.kernels.products import PARTS, ROWS, Sums
 from fourview.model.kernels.tiling import Tiling, times
 
-_UNROLLED = 2
+_UNROLLED = 4
 
 
 @dataclass(kw_only=True)
-class Spreading:
-    """Takes tiles' patches to their points: points x tiles x channels."""
+class Tiled:
+    """Takes patches of `maps` to their points, and products at the points back to tiles."""
 
     code: Code
     tiling: Tiling
@@ -34,14 +37,19 @@ class Spreading:
     zeros: Array
     half_spread: Array
     spread: Array
-
-    def write(self) -> None:
-        for tile in self.code.each(self.stop - self.start):
-            self.spread_tile(self.start + tile, self.spread + tile * self.channels, 1)
+    products: Array
+    out_channels: Int
+    first_channel: Int
+    last_channel: Int
+    """The output channels to do."""
 
     @property
     def point_stride(self) -> Int:
         return self.block * self.channels + LINE
+
+    @property
+    def product_stride(self) -> int:
+        return (self.tiling.points**2 + 1) * LINE
 
     def corner(self, tile: Int) -> tuple[Int, Int, Int]:
         """A tile's image, and its first row and column in the output."""
@@ -49,7 +57,7 @@ class Spreading:
         down, across = self.out_height.chunks(side), self.out_width.chunks(side)
         return tile // across // down, tile // across % down * side, tile % across * side
 
-    def spread_tile(self, tile: Int, into: Array, interleaved: int) -> None:
+    def spread_tile(self, tile: Int, into: Array, interleaved: Int | int) -> None:
         """Along the rows, then the columns. So many tiles' lines of channels are `interleaved`."""
         code, matrix, channels = self.code, self.tiling.spread, self.channels
         points, patch = matrix.shape
@@ -75,9 +83,24 @@ class Spreading:
                     for i, value in enumerate(times(matrix, column)):
                         (target + i * points * self.point_stride)[part] = value
 
+    def gathered(
+        self, matrix: np.ndarray, products: Array, rows: Int | int
+    ) -> Iterator[tuple[Int, Iterable[Sequence[Vector]]]]:
+        """A loop over the first rows of `matrix @ products @ matrix.T`, whose entries are lines."""
+        side, points = matrix.shape
+        half = self.code.local(side * points * LINE)
+        for across in self.code.each(points * LINE, LANES):
+            column = [(products + across)[i * points * LINE] for i in range(points)]
+            for row, value in enumerate(times(matrix, column)):
+                (half + across)[row * points * LINE] = value
+        for y in self.code.each(rows):
+            source = half + y * points * LINE
+            parts = [times(matrix, [source[j * LINE + p] for j in range(points)]) for p in PARTS]
+            yield y, zip(*parts, strict=True)
+
 
 @dataclass(kw_only=True)
-class Convolving(Spreading):
+class Convolving(Tiled):
     """`out = max(convolution + bias + residual, floor)`, for some tiles and output channels."""
 
     weights: Array
@@ -88,13 +111,9 @@ class Convolving(Spreading):
     residual: Array
     has_residual: Int
     out: Array
-    out_channels: Int
-    first_channel: Int
-    last_channel: Int
     spread_weights: Array
     keeps_weights: Int
     """1 if `spread_weights` has room for them all, so that later blocks find them there."""
-    products: Array
 
     def write(self) -> None:
         code, points = self.code, self.tiling.points
@@ -115,15 +134,13 @@ class Convolving(Spreading):
                         panel = weights + j * self.weights_stride
                         self.multiply(first, count, offset, i * points + j, panel)
                 for tile in code.each(count):
-                    self.gather_tile(first + tile, self.products + tile * self.tile_stride, channel)
+                    self.finish_tile(
+                        first + tile, self.products + tile * self.product_stride, channel
+                    )
 
     @property
     def weights_stride(self) -> Int:
         return (self.channels + 1) * LINE
-
-    @property
-    def tile_stride(self) -> int:
-        return (self.tiling.points**2 + 1) * LINE
 
     def spread_kernels(self, out_channel: Int, i: Int, into: Array) -> None:
         """Row `i` of the points. Spread in advance, weights would fill 7 times the memory."""
@@ -158,7 +175,9 @@ class Convolving(Spreading):
                     for one in range(_UNROLLED):
                         factors = ((tiles + some).broadcast(r * LINE + one) for r in range(ROWS))
                         sums.add(factors, panel + (line + some) * LINE + one * LINE)
-            sums.store(self.products + group * self.tile_stride + point * LINE, self.tile_stride)
+            sums.store(
+                self.products + group * self.product_stride + point * LINE, self.product_stride
+            )
 
     def streams(self, first: Int, count: Int, offset: Int, point: Int) -> list[tuple[Array, Int]]:
         """Where memory will soon be needed, and how fast that moves, in 65,536ths of a float.
@@ -181,25 +200,18 @@ class Convolving(Spreading):
             streams.append((maps + pixel * floats, rate))
         return streams
 
-    def gather_tile(self, tile: Int, products: Array, channel: Int) -> None:
-        code, matrix = self.code, self.tiling.gather
-        side, points = matrix.shape
+    def finish_tile(self, tile: Int, products: Array, channel: Int) -> None:
+        code, side, floor = self.code, self.tiling.side, self.floor.broadcast(0)
         image, top, left = self.corner(tile)
-        half, floor = code.local(side * points * LINE), self.floor.broadcast(0)
-        for j in code.each(points * LINE, LANES):
-            column = [(products + j)[i * points * LINE] for i in range(points)]
-            for row, value in enumerate(times(matrix, column)):
-                (half + j)[row * points * LINE] = value
-        for y in code.each((self.out_height - top).at_most(side)):
-            source = half + y * points * LINE
-            parts = [times(matrix, [source[j * LINE + p] for j in range(points)]) for p in PARTS]
+        rows = (self.out_height - top).at_most(side)
+        for y, row in self.gathered(self.tiling.gather, products, rows):
             pixel = (image * self.out_height + top + y) * self.out_width + left
-            for x in range(side):
+            for x, line in enumerate(row):
                 place = (pixel + x) * self.out_channels + channel
                 out, residual = self.out + place, self.residual + place * self.has_residual
                 for maps in (out, residual):
                     maps.prefetch(2 * side * self.out_channels)
                 with code.when(left + x < self.out_width):
-                    for part, values in zip(PARTS, parts, strict=True):
-                        total = values[x] + self.bias[channel + part] + residual[part]
+                    for part, value in zip(PARTS, line, strict=True):
+                        total = value + self.bias[channel + part] + residual[part]
                         out[part] = total.at_least(floor)
