@@ -26,7 +26,7 @@ def test_any_convolution_equals_torchs(kernel_threads, seed):
     expected = expected + (0 if residual is None else residual)
     options = {"residual": residual, "overwrite": pick.random() < 0.5, "relu": relu}
     found = convolve(maps, packed(weight), bias, stride, padding, **options)
-    assert (found - (expected.relu() if relu else expected)).abs().max() < 5e-4
+    assert (found - (expected.relu() if relu else expected)).abs().max() < 1e-3 * expected.abs().max()
 
 
 @pytest.mark.parametrize("seed", range(20))

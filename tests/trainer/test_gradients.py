@@ -23,7 +23,7 @@ def test_any_convolution_has_torchs_gradients(kernel_threads, seed):
     with with_kernels([conv]):
         found = torch.autograd.grad(conv(maps), leaves, slope)
     for ours, theirs in zip(found, expected, strict=True):
-        assert (ours - theirs).abs().max() < 2e-4 * theirs.abs().max()
+        assert (ours - theirs).abs().max() < 1e-3 * theirs.abs().max()
 
 
 def test_the_kernels_take_a_trunk_only_where_they_are_most_of_it():

@@ -14,11 +14,11 @@ from fourview.model.kernels.sharing import scratch, shares, together
 from fourview.model.kernels.tiling import Tiling, tiling_of
 from fourview.model.kernels.winograd import Convolving, Tiled
 
-_SIDES = {(3, 1): (6, 4, 2), (3, 2): (4, 2), (1, 1): (1,), (1, 2): (1,)}
+_SIDES = {(3, 1): (8, 6, 4, 2), (3, 2): (4, 2), (1, 1): (1,), (1, 2): (1,)}
 """The tiles on offer for each kernel size and stride. Larger ones would round too much."""
 _SPREADING_TILES = 12
 """Spreading the weights costs as much as multiplying so many tiles."""
-_MOST_KEPT = 1_100_000
+_MOST_KEPT = 1_700_000
 """Floats of spread weights. More would not stay in the cache from one block to the next."""
 _BLOCK_IF_KEPT, _BLOCK = 24, 144
 

@@ -1,7 +1,7 @@
 """Winograd's way to convolve a tile with fewer multiplications (Lavin and Gray, 2016).
 
 Along one axis, `tile = gather @ ((taps @ kernel) * (spread @ patch))`. A 3 x 3 kernel then makes
-6 x 6 outputs with 64 multiplications instead of 324, and the same answer but for rounding.
+8 x 8 outputs with 100 multiplications instead of 576, and rounds less than fp16 would.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ import numpy as np
 
 from fourview.model.kernels.jit import Vector
 
-_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+_POINTS = (0, 1, -1, 2, -2, 0.5, -0.5, 0.75, -0.75)
 
 
 @dataclass(frozen=True, eq=False)

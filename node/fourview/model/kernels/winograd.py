@@ -143,7 +143,7 @@ class Convolving(Tiled):
         return (self.channels + 1) * LINE
 
     def spread_kernels(self, out_channel: Int, i: Int, into: Array) -> None:
-        """Row `i` of the points. Spread in advance, weights would fill 7 times the memory."""
+        """Row `i` of the points. Spread in advance, weights would fill 11 times the memory."""
         size = self.tiling.taps.shape[1]
         factors = [self.taps.broadcast(i * size + y) for y in range(size)]
         for channel in self.code.each(self.channels):
