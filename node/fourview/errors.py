@@ -19,3 +19,7 @@ class RetriableError(FourviewError):
 
 class UnreadableImage(PermanentError):
     """A file is not an image that can be decoded and shows a breast."""
+
+
+class ImageOutOfReach(UnreadableImage):
+    """The disk, the memory or a decoder's process failed, so the file itself may be sound."""

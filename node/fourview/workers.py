@@ -11,7 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Self, TypeVar
 
-from fourview.errors import UnreadableImage
+from fourview.errors import ImageOutOfReach
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class Workers:
                     break
             self._workers.pop(thread).kill()
         else:
-            raise UnreadableImage("the decoder crashed or hung on this image")
+            raise ImageOutOfReach("the decoder crashed or hung on this image")
         if error:
             raise error
         return value

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import event, select, text
+from sqlalchemy import event, select, text, update
 
 from fourview.errors import PermanentError, RetriableError
 from fourview.service.charts import join
@@ -18,6 +18,7 @@ from fourview.store import nodes, outbox, records, studies
 from fourview.store.database import Database
 from fourview.store.intake import associations_ended
 from fourview.store.tables import Base, Delivery, Image, Study
+from fourview.workers import Workers
 from tests.support.datasets import changed, rejection_note
 from tests.support.desk import Desk
 from tests.support.hl7 import message, obx
@@ -125,6 +126,27 @@ def test_no_query_on_a_studys_way_reads_a_whole_table(tmp_path):
             plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters)
             scans = [row[-1] for row in plan if re.match("SCAN (?!nodes|CONSTANT)", row[-1])]
             assert scans == [], statement
+
+
+def test_originals_outlive_a_passing_fault_and_hold_up_no_other_study(tmp_path):
+    desk, women = Desk(tmp_path), [recent_phantom(1), recent_phantom(2)]
+    for woman in women:
+        desk.receive(woman.images["LCC"])
+    with desk.database.write() as session:
+        session.execute(update(Study).values(imported=True, due=None))
+    (name,) = rows(desk, select(Image.file).where(Image.study_uid == women[0].study_uid))
+    original, aside = desk.spool.path(name), tmp_path / "aside"
+    original.rename(aside)
+    original.mkdir()  # Reading it now fails as a disk would, and not as a damaged file does.
+    with Workers(1) as decoders:
+        retention = Retention(desk.site, desk.database, decoders)
+        assert [retention.step() for _ in range(3)] == [True, True, False]
+        assert [desk.study(woman).has_originals for woman in women] == [True, False]
+        original.rmdir()
+        aside.rename(original)
+        retention.tidy()
+        assert retention.step()
+    assert [file.endswith(".kept") for file in rows(desk, select(Image.file))] == [True, True]
 
 
 def test_the_sweep_removes_only_old_files_that_have_no_row(desk):

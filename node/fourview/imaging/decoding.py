@@ -1,6 +1,7 @@
 """From PixelData to stored values, in every transfer syntax that mammograms travel in."""
 
 from collections.abc import Callable
+from functools import partial
 
 import imagecodecs
 import numpy as np
@@ -11,6 +12,7 @@ from pydicom.encaps import generate_frames
 from fourview.errors import UnreadableImage
 from fourview.imaging.attributes import number, term
 from fourview.imaging.eligibility import MAX_PIXELS
+from fourview.workers import cores
 
 Stored = NDArray[np.uint8] | NDArray[np.uint16]
 """Rows x columns of bit patterns. Sign and unused high bits are left to the lookup table."""
@@ -46,7 +48,7 @@ def decode(dataset: Dataset) -> Stored:
             data = np.frombuffer(data, "u2").byteswap().tobytes()  # Each word holds two pixels.
         values = _values(data, syntax, rows * columns, int(bits or 0) // 8)
         return values.view(f"u{values.itemsize}").reshape(rows, columns)
-    except UnreadableImage:
+    except (UnreadableImage, MemoryError):
         raise
     except Exception as error:  # Each codec has errors of its own.
         raise UnreadableImage(f"damaged pixel data ({syntax.name})") from error
@@ -68,4 +70,6 @@ def _values(data: bytes, syntax: uid.UID, count: int, itemsize: int) -> np.ndarr
     if b"\xff\xd9" not in frame[-64:] and not frame.rstrip(b"\0").endswith(b"\xff\xd9"):
         raise UnreadableImage("the pixel data is cut short")
     codec: Callable[..., np.ndarray] = getattr(imagecodecs, f"{_CODECS[syntax]}_decode")
+    if _CODECS[syntax] == "jpeg2k":  # By far the slowest, and the only one with threads.
+        codec = partial(codec, numthreads=min(cores(), 8))
     return codec(frame, out=buffer)

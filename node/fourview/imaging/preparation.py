@@ -1,5 +1,6 @@
 """The one path from a file to the image that a network sees."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, dcmread
 
-from fourview.errors import UnreadableImage
+from fourview.errors import ImageOutOfReach, UnreadableImage
 from fourview.imaging.anatomy import View
 from fourview.imaging.attributes import texts
 from fourview.imaging.breast import Orientation, find_breast, find_orientation
@@ -65,8 +66,11 @@ def _reading() -> Iterator[None]:
         yield
     except UnreadableImage:
         raise
+    except MemoryError as error:
+        raise ImageOutOfReach("there was too little memory to decode it") from error
     except OSError as error:
-        raise UnreadableImage(f"cannot be read: {error.strerror or 'cut short'}") from error
+        kind = UnreadableImage if error.errno in (None, errno.ENOENT) else ImageOutOfReach
+        raise kind(f"cannot be read: {error.strerror or 'cut short'}") from error
     except Exception as error:
         raise UnreadableImage("damaged file") from error
 

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, delete, exists, select, update
 
+from fourview.errors import ImageOutOfReach
 from fourview.imaging.kept import KEPT_SUFFIX
 from fourview.imaging.preparation import keep
 from fourview.service.logs import describe
@@ -24,6 +25,7 @@ class Retention:
     def __init__(self, site: Site, database: Database, decoders: Workers) -> None:
         self._database, self._spool, self._decoders = database, site.open_spool(), decoders
         self._period = timedelta(days=site.storage.retention_days)
+        self._postponed: list[str] = []
 
     def step(self, *which: ColumnElement[bool]) -> bool:
         """Free one study, if one is ready. An imported one is owed nothing, and goes at once."""
@@ -36,13 +38,20 @@ class Retention:
             ~owed,
             *which,
         )
+        if self._postponed:
+            ready = ready.where(Study.uid.not_in(self._postponed))
         with self._database.read() as session:
             study = session.scalar(ready.limit(1))
             if study is None:
                 return False
             images = session.scalars(select(Image).where(Image.study_uid == study.uid)).all()
         originals = [i for i in images if i.file and not i.file.endswith(KEPT_SUFFIX)]
-        kept = {image.sop_uid: self._keep(image) for image in originals}
+        try:
+            kept = {image.sop_uid: self._keep(image) for image in originals}
+        except ImageOutOfReach as error:
+            log.warning("originals stay for another day: %s", error, extra={"study": study.uid})
+            self._postponed.append(study.uid)
+            return True
 
         with self._database.write() as session:
             same = ready.where(Study.uid == study.uid, Study.changes == study.changes)
@@ -57,6 +66,7 @@ class Retention:
 
     def tidy(self) -> None:
         """Remove the files that a crash left without a row, and forget old messages' keys."""
+        self._postponed = []
         with self._database.write() as session:
             session.execute(
                 delete(SeenMessage).where(SeenMessage.received < now() - _DUPLICATES_WITHIN)
@@ -72,7 +82,7 @@ class Retention:
         try:
             path = self._spool.path(image.file)
             content = self._decoders.submit(keep, path, image.header.view).result()
-        except (OSError, MemoryError):
+        except (OSError, MemoryError, ImageOutOfReach):
             raise  # The machine's fault, and no reason to lose the image.
         except Exception as error:  # One image must not keep the disk from ever being freed.
             details = {"study": image.study_uid}
