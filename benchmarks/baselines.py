@@ -92,8 +92,7 @@ class MiraiShaped:
         with torch.no_grad():
             score = BreastScore(float(self.network(batch.to(self.device)).max().sigmoid()))
         selection = choose_views(map(parse_header, images))
-        views = {view: (tiles[0].sop_uid,) for view, tiles in selection.views.items()}
-        uid = selection.lead.study_uid
+        uid, views = selection.lead.study_uid, selection.uids
         return Result(
             uid, Status.SCORED, Triage.ROUTINE, "0", views=views, left=score, right=score
         ), selection

@@ -76,8 +76,7 @@ def tasks(folder: Path, bundle: Path, count: int) -> Iterator[Task]:
 
 def _reports(headers: list) -> None:
     selection, score = choose_views(headers), BreastScore(0.01, 0.1)
-    views = {view: (tiles[0].sop_uid,) for view, tiles in selection.views.items()}
-    uid = selection.lead.study_uid
+    uid, views = selection.lead.study_uid, selection.uids
     result = Result(uid, Status.SCORED, Triage.ROUTINE, "0", views=views, left=score, right=score)
     for format in (Format.CAD_SR, Format.TID1500):
         write_report(format, result, selection, created=_ACQUIRED)

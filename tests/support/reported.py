@@ -44,7 +44,7 @@ def negative(selection):
         triage=Triage.ROUTINE,
         model=MODEL,
         reason=f"missing {missing}" if missing else None,
-        views={view: tuple(h.sop_uid for h in tiles) for view, tiles in selection.views.items()},
+        views=selection.uids,
         skipped=selection.skipped,
         left=BreastScore(0.0012345, 0.04321) if Side.LEFT in sides else None,
         right=BreastScore(0.0023456, 0.05432) if Side.RIGHT in sides else None,

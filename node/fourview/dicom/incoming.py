@@ -3,12 +3,12 @@
 import fcntl
 import os
 import secrets
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from imagecodecs import deflate_crc32  # Three times as fast as zlib's, and the same.
 from pydicom.uid import UID
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 
@@ -31,7 +31,7 @@ class IncomingFile:
 
     def write(self, block: bytes) -> None:
         self._stream.write(block)
-        self._checksum = zlib.crc32(block, self._checksum)
+        self._checksum = deflate_crc32(block, self._checksum)
         self.size += len(block)
         pending = self.size - self._written_back
         if pending >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):

@@ -63,7 +63,8 @@ def find_breast(thumbnail: NDArray[np.uint8]) -> Outline:
     _, islands = cv2.connectedComponents(bright)
     apart = ~np.isin(islands, np.append(np.unique(islands[near]), 0))
     # What lies between two edges of the breast is tissue, however dark its surroundings.
-    hull = cv2.convexHull(cv2.findNonZero(near.astype(np.uint8)))
+    edges, _ = cv2.findContours(near.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    hull = cv2.convexHull(np.concatenate(edges))
     outside = cv2.fillConvexPoly(np.ones_like(bright), hull, 0).astype(bool)
     labels = cv2.dilate(apart.astype(np.uint8), disc).astype(bool) & outside
     return Outline(near & bright.astype(bool), labels, air)

@@ -34,6 +34,10 @@ class Selection:
         return [image for tiles in self.views.values() for image in tiles]
 
     @property
+    def uids(self) -> dict[View, tuple[str, ...]]:
+        return {view: tuple(tile.sop_uid for tile in tiles) for view, tiles in self.views.items()}
+
+    @property
     def missing(self) -> list[View]:
         return [view for view in View if view not in self.views]
 

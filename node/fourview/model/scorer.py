@@ -150,7 +150,7 @@ class Scorer:
             triage=categories[higher],
             model=manifest.id,
             reason=f"missing {missing}" if missing else None,
-            views={v: tuple(h.sop_uid for h in tiles) for v, tiles in selection.views.items()},
+            views=selection.uids,
             skipped=selection.skipped,
             left=breasts.get(Side.LEFT),
             right=breasts.get(Side.RIGHT),

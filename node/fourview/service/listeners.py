@@ -9,8 +9,9 @@ from contextlib import suppress
 from datetime import timedelta
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Literal, Protocol
+from typing import Literal
 
+from fourview.accepting import Restartable
 from fourview.errors import FourviewError, PermanentError
 from fourview.hl7.updates import Update
 from fourview.service.inbox import Spooled, StoreInbox
@@ -22,12 +23,6 @@ log = logging.getLogger(__name__)
 
 Kind = Literal["dicom", "hl7"]
 Tell = Callable[[Spooled | None], None]
-
-
-class _Server(Protocol):
-    def start(self) -> None: ...
-
-    def stop(self) -> None: ...
 
 
 class ListenerProcess:
@@ -114,14 +109,14 @@ def _listen(kind: Kind, site: Site, parent: Connection) -> None:
     server.stop()
 
 
-def _dicom(site: Site, tell: Tell) -> _Server:
+def _dicom(site: Site, tell: Tell) -> Restartable:
     from fourview.dicom.listener import Listener
 
     inbox = StoreInbox(site, site.open_database(), tell)
     return Listener(site.dicom, inbox, incoming=site.open_spool().incoming)
 
 
-def _feed(site: Site, tell: Tell) -> _Server:
+def _feed(site: Site, tell: Tell) -> Restartable:
     from fourview.hl7.listener import FeedListener
     from fourview.service.feed import take_message
 
