@@ -34,8 +34,8 @@ _CLASSES = {
     Format.KEY_IMAGE: uid.SecondaryCaptureImageStorage,
 }
 _RETRIEVALS = {
-    "get": sop_class.StudyRootQueryRetrieveInformationModelGet,
-    "move": sop_class.StudyRootQueryRetrieveInformationModelMove,
+    "get": sop_class.StudyRootQueryRetrieveInformationModelGet,  # type: ignore[attr-defined]
+    "move": sop_class.StudyRootQueryRetrieveInformationModelMove,  # type: ignore[attr-defined]
 }
 _DAY_WITHOUT_EXAMS = date(1900, 1, 1)
 _RENEW_WITHIN_DAYS = 14
