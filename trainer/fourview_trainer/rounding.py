@@ -27,7 +27,8 @@ def rounding_error(part: HeldOut) -> float:
     lowest = np.lexsort([here, ~caught_cancers(part.examples)])[:_EXAMS]
     chosen = np.isin(np.arange(layout.exams), lowest)
     examples = part.examples.subset(chosen)
-    other = as_in_fp16 if best_device().type == "cpu" else partial(TunedTrunk, exact=True)
+    cpu = torch.device("cpu")
+    other = as_in_fp16 if best_device() == cpu else partial(TunedTrunk, device=cpu)
     there = ensemble.score(evidence_of(ensemble.networks, examples, other)).breast[Task.MALIGNANCY]
     return float(abs(examples.layout.exam_max(there) - here[chosen]).max())
 

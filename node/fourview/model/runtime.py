@@ -29,12 +29,12 @@ def lay_out(network: nn.Module, layout: torch.memory_format) -> None:
 class TunedTrunk:
     """A frozen copy of a trunk, with BatchNorm folded.
 
-    A GPU runs it in fp16, unless it must be `exact`. A processor runs it in fp32, by our kernels.
+    A GPU runs it in fp16. A processor runs it in fp32, by our kernels.
     """
 
-    def __init__(self, trunk: Trunk, *, exact: bool = False) -> None:
-        self._device, self._trunk = best_device(), folded(trunk)
-        self._dtype = torch.float32 if exact or self._device.type == "cpu" else torch.float16
+    def __init__(self, trunk: Trunk, device: torch.device | None = None) -> None:
+        self._device, self._trunk = device or best_device(), folded(trunk)
+        self._dtype = torch.float32 if self._device.type == "cpu" else torch.float16
         if self._device.type == "cpu":
             self._trunk.body = fused(self._trunk.body, PROBE)
         lay_out(self._trunk.to(self._device, self._dtype), torch.channels_last)

@@ -1,0 +1,66 @@
+"""`python -m benchmarks.agreement BUNDLE COHORT`: the fast paths against eager fp32, on every exam.
+
+It fails unless the AUC is within 0.003, and 99% of the exams keep their triage category.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fourview.model.architecture import Task
+from fourview.model.bundle import Bundle
+from fourview.model.ensemble import Ensemble
+from fourview.model.runtime import TunedTrunk, best_device
+from fourview.model.triage import TriageSettings, categorise
+from fourview_trainer.cache import Cache
+from fourview_trainer.cohort_table import read_cohort
+from fourview_trainer.examples import gather
+from fourview_trainer.inference import evidence_of
+from fourview_trainer.metrics import auc
+from fourview_trainer.rounding import as_in_fp16
+
+
+def eager(trunk):
+    return torch.no_grad()(lambda pixels: trunk(torch.from_numpy(pixels)[:, None].float()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("cohort", type=Path)
+    parser.add_argument("--clinical", type=Path)
+    options = parser.parse_args()
+    bundle, cohort = Bundle.open(options.bundle), read_cohort(options.cohort, options.clinical)
+    manifest, ensemble = bundle.manifest, Ensemble.load(bundle)
+    paths = {"fp16 on the GPU": TunedTrunk}
+    if best_device().type == "cpu":
+        paths = {"the kernels": TunedTrunk, "fp16, emulated": as_in_fp16}
+
+    def outcome(runner):
+        scores = ensemble.score(evidence_of(ensemble.networks, examples, runner))
+        breasts = scores.calibrated(manifest.calibration, examples.layout).breast[Task.MALIGNANCY]
+        exams = examples.layout.exam_max(breasts)
+        triage = np.array([categorise(score, manifest, TriageSettings()) for score in exams])
+        return auc(examples.labels[Task.MALIGNANCY], breasts), triage, np.log(exams / (1 - exams))
+
+    agreed = []
+    with tempfile.TemporaryDirectory() as scratch:
+        examples, _ = gather(cohort, Cache(Path(scratch), manifest.framing), manifest.features)
+        area, triage, log_odds = outcome(eager)
+        for name, runner in paths.items():
+            own_area, own_triage, own_log_odds = outcome(runner)
+            same, moved = own_triage == triage, abs(own_log_odds - log_odds).max()
+            print(
+                f"{name}: AUC moves by {abs(own_area - area):.5f}; {same.sum()} of {len(same)} "
+                f"exams keep their category; log-odds move by at most {moved:.5f}"
+            )
+            agreed.append(abs(own_area - area) <= 0.003 and same.mean() >= 0.99)
+    sys.exit(0 if all(agreed) else "a fast path does not agree with fp32")
+
+
+if __name__ == "__main__":
+    main()
