@@ -4,6 +4,7 @@ import fcntl
 import os
 import secrets
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +14,8 @@ from pydicom.uid import UID
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 
 _SUFFIX = ".part"
-_WRITE_BACK_BYTES = 4 * 2**20
+_WRITE_BACK_BYTES = 2**20
+_SYNCERS = ThreadPoolExecutor(8, "sync")
 
 
 class IncomingFile:
@@ -24,6 +26,7 @@ class IncomingFile:
         self._stream = stream
         self._checksum = 0
         self._written_back = 0
+        self._syncing: Future[None] | None = None
 
     @property
     def digest(self) -> str:
@@ -33,17 +36,22 @@ class IncomingFile:
         self._stream.write(block)
         self._checksum = deflate_crc32(block, self._checksum)
         self.size += len(block)
-        pending = self.size - self._written_back
-        if pending >= _WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
-            # On dirty pages this starts the disk writing, and leaves them cached. The disk then
-            # works while the network does, and the final sync has little left to wait for.
-            descriptor = self._stream.fileno()
-            os.posix_fadvise(descriptor, self._written_back, pending, os.POSIX_FADV_DONTNEED)
+        # The disk works while the network does, so the final sync has little left to wait for.
+        idle = self._syncing is None or self._syncing.done()
+        if idle and self.size - self._written_back >= _WRITE_BACK_BYTES:
+            self.settle()
+            self._syncing = _SYNCERS.submit(os.fsync, self._stream.fileno())
             self._written_back = self.size
 
     def sync(self) -> None:
         self._stream.flush()
         os.fsync(self._stream.fileno())
+        self.settle()
+
+    def settle(self) -> None:
+        """Wait for the early sync. The system tells of a failed write only once, perhaps to it."""
+        if self._syncing:
+            self._syncing.result()
 
 
 @contextmanager
@@ -59,7 +67,12 @@ def incoming_file(
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
             fcntl.flock(stream, fcntl.LOCK_EX)
             stream.write(bytes(128) + b"DICM" + encode_file_meta(meta))
-            yield IncomingFile(path, stream)
+            file = IncomingFile(path, stream)
+            try:
+                yield file
+            finally:
+                with suppress(OSError):  # Its descriptor must not be closed under it.
+                    file.settle()
     finally:
         path.unlink(missing_ok=True)
 
