@@ -1,4 +1,4 @@
-"""The usual way to build such a node: `python -m benchmarks.baselines KIND PORT PACS_PORT BUNDLE`.
+"""The usual way to build such a node. It takes KIND, PORT, PACS_PORT, BUNDLE and FOLDER.
 
 pynetdicom's defaults, pydicom's decoding and windowing, eager fp32, and one step after another
 once the study is in. `plain` runs the bundle; `mirai` runs one three-channel ResNet-18 on four
@@ -6,7 +6,6 @@ uncropped images; `receive` only saves what it is sent.
 """
 
 import sys
-import tempfile
 from collections import defaultdict
 from datetime import datetime
 from io import BytesIO
@@ -139,5 +138,4 @@ def deliver(result: Result, selection: Selection, pacs_port: int) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(dir=Path(sys.argv[4]).parent) as scratch:
-        serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4]), Path(scratch))
+    serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4]), Path(sys.argv[5]))

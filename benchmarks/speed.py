@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -89,11 +89,13 @@ class Bench:
 
     @contextmanager
     def baseline(self, kind: str) -> Iterator[int]:
-        port, command = free_port(), [sys.executable, "-m", "benchmarks.baselines", kind]
-        command += [str(port), str(self.pacs.port), str(self.bundle)]
-        if kind == "storescp":
-            command = [program(kind), "+B", "-od", str(self.folder / "outgoing"), str(port)]
-        with subprocess.Popen(command) as process:
+        port, scratch = free_port(), tempfile.TemporaryDirectory(dir=self.folder)
+        python = sys.executable, "-m", "benchmarks.baselines"
+        command = {
+            "storescp": [program("storescp"), "+B", "-od", scratch.name, port],
+            "ignore": [program("storescp"), "--ignore", port],
+        }.get(kind, [*python, kind, port, self.pacs.port, self.bundle, scratch.name])
+        with scratch, subprocess.Popen(list(map(str, command))) as process:
             try:
                 eventually(partial(_answers, port))
                 if kind in ("plain", "mirai"):
@@ -134,16 +136,22 @@ def latency(bench: Bench) -> None:
 
 
 def receiving(bench: Bench) -> None:
-    def time_of(port: int) -> float:
-        return median(storescu(port, bench.fresh("uncompressed")) for _ in range(3 * bench.repeats))
-
-    with bench.node(model=False) as node:
-        ours = time_of(node.peer.port)
-    print(f"Receiving 109 MB, durably: {ours * 1000:.0f} ms")
-    for kind, name in (("receive", "pynetdicom's defaults"), ("storescp", "storescp +B")):
-        with bench.baseline(kind) as port:
-            seconds = time_of(port)
-        print(f"  {name}, with no fsync: {seconds * 1000:.0f} ms ({seconds / ours:.1f}x)")
+    """The receivers take turns, since the cost of fresh page cache drifts in a virtual machine."""
+    with ExitStack() as stack:
+        ports = {
+            "Fourview, synced to disk": stack.enter_context(bench.node(model=False)).peer.port,
+            "pynetdicom's defaults": stack.enter_context(bench.baseline("receive")),
+            "storescp +B": stack.enter_context(bench.baseline("storescp")),
+            "storescp --ignore, which writes nothing": stack.enter_context(bench.baseline("ignore")),
+        }
+        rounds = [
+            {name: storescu(port, bench.fresh("uncompressed")) for name, port in ports.items()}
+            for _ in range(3 * bench.repeats)
+        ]
+    times = {name: median(each[name] for each in rounds) for name in ports}
+    ours = next(iter(times.values()))
+    for name, seconds in times.items():
+        print(f"Receiving 109 MB, {name}: {seconds * 1000:.0f} ms ({seconds / ours:.1f}x)")
 
 
 def commands(bench: Bench) -> None:
