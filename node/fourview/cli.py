@@ -1,6 +1,5 @@
 """The `fourview` command. The trainer's commands join through an entry point."""
 
-import os
 import sys
 import warnings
 from importlib.metadata import entry_points
@@ -8,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fourview import __version__
+from fourview import __version__, process
 from fourview.commands import importing, offline, site
 from fourview.errors import FourviewError
 
@@ -33,8 +32,7 @@ def fourview(
 def main() -> None:
     # pydicom's warnings about untidy values quote them, and they may be a patient's.
     warnings.filterwarnings("ignore", module="pydicom")
-    # Huge pages for torch, whose feature maps would otherwise be faulted in 4 kB at a time.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    process.tune()
     plugins = [point.load() for point in entry_points(group="fourview.commands")]
     for commands in (offline.app, site.app, importing.app, *plugins):
         app.add_typer(commands)

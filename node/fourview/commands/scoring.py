@@ -12,6 +12,7 @@ from fourview.imaging.views import choose_views
 from fourview.model.bundle import Bundle
 from fourview.model.result import Result, Triage
 from fourview.model.triage import TriageSettings
+from fourview.process import tune_for_scoring
 from fourview.reports import wording
 from fourview.reports.formats import Format
 from fourview.workers import Workers, cores
@@ -31,6 +32,7 @@ _STYLES = {
 def score_studies(
     paths: Sequence[Path], model: Path, *, clinical: Path | None, as_json: bool, sr: Path | None
 ) -> None:
+    tune_for_scoring()
     bundle = Bundle.open(model)
     studies = find_studies(paths)
     if sr:

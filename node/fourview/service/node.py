@@ -14,6 +14,7 @@ from pathlib import Path
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from fourview import __version__
+from fourview.process import tune_for_scoring
 from fourview.service.charts import Charts
 from fourview.service.couriers import couriers
 from fourview.service.embeddings import Embeddings
@@ -180,6 +181,7 @@ class Node:
 def serve(site: Site, config: Path) -> None:
     """Run a node until SIGTERM or SIGINT."""
     os.umask(0o077)
+    tune_for_scoring()
     start_logging()
     logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)  # A slow sweep is no news.
     stopping = stop_signal()

@@ -1,0 +1,28 @@
+"""Settings of the whole process that save time or memory."""
+
+import ctypes
+import gc
+import os
+import sys
+
+
+def tune() -> None:
+    # Huge pages for torch, whose feature maps would otherwise be faulted in 4 kB at a time.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # torch's idle threads spin for milliseconds, on the cores that our kernels' threads need next.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # Importing torch and timm makes a million objects, which the collector would keep walking.
+    gc.set_threshold(50_000)
+
+
+def tune_for_scoring() -> None:
+    """XGBoost and torch import these if they can, at a cost of over a second and 150 MB."""
+    for name in ("sklearn", "triton"):
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what is freed in the middle of its heap, such as the copies made in loading."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
