@@ -52,9 +52,9 @@ class Bench:
         self.pacs.received.clear()
         start = time.perf_counter()
         work()
-        while len(self.pacs.received) < 2 * studies:
-            assert time.perf_counter() - start < 600 * studies, "no report came"
-            time.sleep(0.003)
+        with self.pacs.news:
+            came = self.pacs.news.wait_for(lambda: len(self.pacs.received) >= 2 * studies, 3600)
+        assert came, "no report came"
         return time.perf_counter() - start
 
     def whole(self, port: int, name: str) -> float:
@@ -142,7 +142,9 @@ def receiving(bench: Bench) -> None:
             "Fourview, synced to disk": stack.enter_context(bench.node(model=False)).peer.port,
             "pynetdicom's defaults": stack.enter_context(bench.baseline("receive")),
             "storescp +B": stack.enter_context(bench.baseline("storescp")),
-            "storescp --ignore, which writes nothing": stack.enter_context(bench.baseline("ignore")),
+            "storescp --ignore, which writes nothing": stack.enter_context(
+                bench.baseline("ignore")
+            ),
         }
         rounds = [
             {name: storescu(port, bench.fresh("uncompressed")) for name, port in ports.items()}

@@ -1,12 +1,14 @@
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from torch.nn import functional
 
 from fourview.model.kernels.convolution import convolve, packed
+from fourview.model.kernels.sharing import Cores, new_maps, shares
 from fourview.model.kernels.stem import stem
 
 
@@ -26,7 +28,9 @@ def test_any_convolution_equals_torchs(kernel_threads, seed):
     expected = expected + (0 if residual is None else residual)
     options = {"residual": residual, "overwrite": pick.random() < 0.5, "relu": relu}
     found = convolve(maps, packed(weight), bias, stride, padding, **options)
-    assert (found - (expected.relu() if relu else expected)).abs().max() < 1e-3 * expected.abs().max()
+    assert (
+        found - (expected.relu() if relu else expected)
+    ).abs().max() < 1e-3 * expected.abs().max()
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -40,6 +44,30 @@ def test_any_stem_equals_torchs(kernel_threads, seed):
     maps = functional.conv2d(images, weight, bias, stride, kernel // 2).relu()
     found = stem(images, packed(weight), bias, stride, kernel // 2)
     torch.testing.assert_close(found, functional.max_pool2d(maps, 3, 2, 1), atol=1e-4, rtol=0)
+
+
+@torch.inference_mode()
+def test_memory_is_used_again_only_when_nothing_sees_it():
+    shape = 1, 16, 500, 500
+    first = new_maps(shape).fill_(1)
+    place, corner = first.data_ptr(), first[:, :, :2, :2]
+    del first
+    others = [new_maps(shape).fill_(2) for _ in range(5)]
+    assert corner.eq(1).all() and place not in [each.data_ptr() for each in others]
+    del corner
+    assert new_maps((1, 16, 9, 9)).data_ptr() == place
+
+
+def test_a_pass_takes_the_cores_that_others_leave():
+    cores = Cores(4)
+
+    def threads_of_another():
+        with cores.using():
+            return len(shares(100))
+
+    with cores.using(), ThreadPoolExecutor(1) as other:
+        assert other.submit(threads_of_another).result() == 2
+        assert shares(100, 6) == [range(24), range(24, 48), range(48, 72), range(72, 100)]
 
 
 def test_an_overflow_is_not_rectified_away():
@@ -65,6 +93,7 @@ from fourview.model.kernels import jit
 jit.LANES = int(sys.argv[1])
 jit._VECTOR = ir.VectorType(ir.FloatType(), jit.LANES)
 from fourview.model.kernels.convolution import convolve, packed
+from fourview.model.kernels.sharing import Cores, new_maps, shares
 from fourview.model.kernels.stem import stem
 image, first, second = torch.rand(2, 1, 150, 99), torch.rand(32, 1, 7, 7), torch.rand(48, 32, 3, 3)
 found = stem(image, packed(first), torch.ones(32), 2, 3)

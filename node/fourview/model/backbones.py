@@ -32,7 +32,7 @@ class Trunk(nn.Module):
         if self.largest:
             size = min(self.largest[0], pixels.shape[2]), min(self.largest[1], pixels.shape[3])
             pixels = nn.functional.adaptive_avg_pool2d(pixels, size)
-        features = self.body((pixels - 114) / 58)[-1]  # ImageNet's mean and spread
+        features = self.body((pixels - 114).div_(58))[-1]  # ImageNet's mean and spread
         return features.permute(0, 3, 1, 2) if self.channels_last else features
 
 

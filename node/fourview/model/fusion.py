@@ -12,12 +12,11 @@ from torch import Tensor, fx, nn
 
 from fourview.model.kernels.convolution import (
     convolve,
-    is_square,
     is_worth_compiling,
     packed,
     suits,
 )
-from fourview.model.kernels.stem import stem
+from fourview.model.kernels.stem import stem, suits_stem
 
 
 class _Fused(nn.Module):
@@ -58,7 +57,7 @@ def fused(body: nn.Module, probe: Tensor) -> nn.Module:
         if suits(conv):
             traced.set_submodule(name, FusedConv(conv))
             _fuse_conv(node)
-        elif conv.in_channels == 1 and is_square(conv) and _fuse_stem(node):
+        elif suits_stem(conv) and _fuse_stem(node):
             traced.set_submodule(name, FusedStem(conv))
     traced.recompile()
     return traced

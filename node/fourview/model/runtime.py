@@ -1,8 +1,8 @@
 """Runs trained trunks as quickly as this machine allows."""
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from fourview.model.backbones import Trunk
 from fourview.model.folding import PROBE, folded
 from fourview.model.fusion import fused
+from fourview.model.kernels.sharing import Cores
 
 _CORES = torch.get_num_threads()
 
@@ -55,15 +56,17 @@ class Trunks:
 
     def __init__(self, trunks: Iterable[Trunk]) -> None:
         self._trunks = [TunedTrunk(trunk) for trunk in trunks]
-        self._map: Callable[..., Iterable[Tensor]] = map
-        if best_device().type == "cpu" and _CORES > 1:
-            abreast = min(len(self._trunks), _CORES + 1)
-            share = math.ceil(_CORES / abreast)
-            self._map = ThreadPoolExecutor(abreast, "trunk", _use_cores, (share,)).map
+        self._cores = Cores(_CORES)
+        abreast = min(len(self._trunks), _CORES) if best_device().type == "cpu" else 1
+        self._threads = ThreadPoolExecutor(abreast, "trunk", _use_cores, (_CORES // abreast,))
 
     def __call__(self, pixels: np.ndarray) -> list[Tensor]:
         """H x W bytes to each trunk's 1 x C x h x w."""
-        return list(self._map(lambda trunk: trunk(pixels[None]), self._trunks))
+        return list(self._threads.map(partial(self._run, pixels[None]), self._trunks))
+
+    def _run(self, pixels: np.ndarray, trunk: TunedTrunk) -> Tensor:
+        with self._cores.using():
+            return trunk(pixels)
 
 
 def _use_cores(count: int) -> None:

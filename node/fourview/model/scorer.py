@@ -68,6 +68,11 @@ class Scorer:
         for network in self.ensemble.networks:
             del network.trunk  # The tuned copy replaces it.
 
+    def warm_up(self) -> None:
+        """Compile the kernels, or start the GPU, before a study has to wait for it."""
+        framing = self.manifest.framing
+        self.run_trunks(np.zeros((framing.height, framing.width), np.uint8))
+
     @torch.inference_mode()
     def embed(self, prepared: Prepared) -> Embedding:
         pooled, heats = [], []

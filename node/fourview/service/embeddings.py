@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 _MOST_EARLY = 48
 _STALE_S = 120
+_ABREAST = 2
+"""So that the trunks have the next image to go on with."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,7 @@ class Embeddings:
 
     def __init__(self, spool: Spool, decoders: Workers) -> None:
         self._spool, self._decoders = spool, decoders
-        self._trunks = ThreadPoolExecutor(
-            1, thread_name_prefix="trunks"
-        )  # One pass uses every core.
+        self._trunks = ThreadPoolExecutor(_ABREAST, thread_name_prefix="embedding")
         self._entries: dict[tuple[str, str], _Entry] = {}
         self._lock = threading.RLock()
 

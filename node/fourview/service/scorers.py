@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from fourview.errors import FourviewError, RetriableError
 from fourview.model.bundle import Bundle
 from fourview.model.manifest import Manifest
+from fourview.process import release_freed_memory
 from fourview.service.logs import describe
 from fourview.store import models
 from fourview.store.alerts import raise_alert
@@ -66,11 +67,13 @@ class Scorers:
             from fourview.model.scorer import Scorer  # A node with no model needs no torch.
 
             scorer = Scorer(bundle)
+            scorer.warm_up()
         except Exception as error:
             message = f"model {identity} cannot be loaded: {describe(error)}"
             with self._database.write() as session:
                 raise_alert(session, AlertKind.MODEL, identity, message)
             raise RetriableError(message) from error
+        release_freed_memory()
         self._manifests[identity] = bundle.manifest
         log.info("loaded a model", extra={"model": identity})
         return scorer

@@ -1,5 +1,7 @@
 """A stand-in for the PACS: it keeps in memory whatever is stored in it."""
 
+import threading
+
 from pydicom import Dataset
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
@@ -19,6 +21,8 @@ class Pacs(Restartable):
         self.port = port
         self.received: list[Dataset] = []
         """Each object that was answered with success or a warning, resends included."""
+        self.news = threading.Condition()
+        """Notified of each of them."""
         self.status = 0x0000
         """The answer to every C-STORE."""
         self._ae = AE(ae_title)
@@ -50,7 +54,9 @@ class Pacs(Restartable):
             dataset = event.dataset
             dataset.file_meta = event.file_meta
             dataset.preamble = bytes(128)
-            self.received.append(dataset)
+            with self.news:
+                self.received.append(dataset)
+                self.news.notify_all()
         return status
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from fourview.model.kernels.jit import LINE, kernel_of
 from fourview.model.kernels.products import ROWS
-from fourview.model.kernels.sharing import scratch, shares, together
+from fourview.model.kernels.sharing import new_maps, scratch, shares, together
 from fourview.model.kernels.tiling import Tiling, tiling_of
 from fourview.model.kernels.winograd import Convolving, Tiled
 
@@ -21,6 +22,8 @@ _SPREADING_TILES = 12
 _MOST_KEPT = 1_700_000
 """Floats of spread weights. More would not stay in the cache from one block to the next."""
 _BLOCK_IF_KEPT, _BLOCK = 24, 144
+_NO_FLOOR = torch.tensor(-math.inf)
+_zeros = cache(torch.zeros)
 
 
 def is_worth_compiling(network: nn.Module) -> bool:
@@ -103,7 +106,7 @@ class Plan:
                 **scratch(**floats, **arguments.pop("scratch")),
                 **arguments,
                 maps=self.maps,
-                zeros=torch.zeros(max(channels, outputs)),
+                zeros=_zeros(max(channels, outputs)),
                 height=height,
                 width=width,
                 channels=channels,
@@ -146,17 +149,17 @@ def convolve(
         return total.relu_() if relu else total
     out = residual = None if residual is None else channels_last(residual)
     if out is None or not overwrite:
-        out = torch.empty(plan.out_shape, memory_format=torch.channels_last)
+        out = new_maps(plan.out_shape)
     points = plan.tiling.points
     keeps = points**2 * channels * lines * LINE <= _MOST_KEPT
 
     def extras(block: int, _: int) -> dict[str, Any]:
         return {
             "weights": weights,
-            "taps": torch.tensor(plan.tiling.taps, dtype=torch.float32),
+            "taps": plan.tiling.taps_tensor,
             "bias": bias,
-            "floor": torch.tensor(0.0 if relu else -math.inf),
-            "residual": torch.zeros(LINE) if residual is None else residual,
+            "floor": _zeros(1) if relu else _NO_FLOOR,
+            "residual": _zeros(LINE) if residual is None else residual,
             "has_residual": residual is not None,
             "out": out,
             "keeps_weights": keeps,

@@ -1,8 +1,12 @@
-"""What a kernel runs on: a share of the cores, and scratch memory of its thread's own."""
+"""What a kernel runs on: a share of the cores, and memory of its thread's own."""
 
+import math
 import threading
-from collections.abc import Callable, Sequence
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import TypeVar
 
@@ -16,12 +20,34 @@ T = TypeVar("T")
 
 _HELPERS = ThreadPoolExecutor(2 * cores(), "kernel")
 _own = threading.local()
+_MOST_SPARE = 3
+
+
+class Cores:
+    """Divided, anew for each kernel, among the threads that are `using` them.
+
+    So the last pass of a study spreads over the cores that the others have left.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._users: set[int] = set()
+
+    @contextmanager
+    def using(self) -> Iterator[None]:
+        _own.threads = lambda: math.ceil(self._count / len(self._users))
+        self._users.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            self._users.remove(threading.get_ident())
+            del _own.threads
 
 
 def shares(count: int, unit: int = 1) -> list[range]:
-    """`range(count)` cut at multiples of `unit`, for as many threads as torch would use here."""
-    units = -(-count // unit)
-    threads = max(1, min(torch.get_num_threads(), units))
+    """`range(count)` cut at multiples of `unit`, by default for as many threads as torch uses."""
+    units = math.ceil(count / unit)
+    threads = max(1, min(getattr(_own, "threads", torch.get_num_threads)(), units))
     cuts = [min(count, units * index // threads * unit) for index in range(threads + 1)]
     return [range(*ends) for ends in pairwise(cuts)]
 
@@ -39,3 +65,16 @@ def scratch(**floats: int) -> dict[str, Tensor]:
     if len(getattr(_own, "memory", ())) < sum(sizes):
         _own.memory = torch.zeros(sum(sizes))
     return dict(zip(floats, _own.memory[: sum(sizes)].split(sizes), strict=True))
+
+
+def new_maps(shape: tuple[int, int, int, int]) -> Tensor:
+    """Channels last. Inference reuses the memory of maps that this thread is done with."""
+    if not torch.is_inference_mode_enabled():
+        return torch.empty(shape, memory_format=torch.channels_last)
+    spare, floats = _own.__dict__.setdefault("spare", deque(maxlen=_MOST_SPARE)), math.prod(shape)
+    memory = spare.pop() if spare else None
+    if memory is None or len(memory) < floats:
+        memory = torch.empty(floats)
+    lent = memory.numpy()[:floats]  # It lives for as long as any tensor that is made of it.
+    weakref.finalize(lent, spare.append, memory)
+    return torch.from_numpy(lent).view(shape[0], *shape[2:], shape[1]).permute(0, 3, 1, 2)

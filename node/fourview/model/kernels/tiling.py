@@ -6,10 +6,11 @@ Along one axis, `tile = gather @ ((taps @ kernel) * (spread @ patch))`. A 3 x 3 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 
 import numpy as np
+import torch
 
 from fourview.model.kernels.jit import Vector
 
@@ -33,6 +34,10 @@ class Tiling:
     @property
     def side(self) -> int:
         return len(self.gather)
+
+    @cached_property
+    def taps_tensor(self) -> torch.Tensor:
+        return torch.tensor(self.taps, dtype=torch.float32)
 
     def count(self, height: int, width: int) -> int:
         """The tiles that cover an output."""
