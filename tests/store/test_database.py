@@ -39,9 +39,10 @@ def test_a_database_from_a_newer_version_is_left_alone(desk):
         desk.site.open_database()
 
 
-def test_a_database_that_is_down_is_named_without_its_password(tmp_path):
+@pytest.mark.parametrize("url", ["fourview:secret@{}/site", "fourview@{}/site?password=secret"])
+def test_a_database_that_is_down_is_named_without_its_password(tmp_path, url):
     with pytest.raises(RetriableError, match="cannot open the database") as raised:
-        Database(f"postgresql://fourview:secret@127.0.0.1:{free_port()}/site", tmp_path)
+        Database("postgresql://" + url.format(f"127.0.0.1:{free_port()}"), tmp_path)
     assert "secret" not in str(raised.value)
 
 

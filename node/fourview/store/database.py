@@ -55,7 +55,8 @@ class Database:
             self._migrate()
         except DBAPIError as error:
             cause = str(error.orig).splitlines()[0]
-            raise RetriableError(f"cannot open the database {address}: {cause}") from error
+            shown = address.set(query={})  # The options may hold a password.
+            raise RetriableError(f"cannot open the database {shown}: {cause}") from error
 
     @contextmanager
     def read(self) -> Iterator[Session]:
