@@ -170,6 +170,8 @@ def commands(bench: Bench) -> None:
         "score": ["score", study, "--model", bench.bundle],
     }.items():
         print(f"fourview {name}: {bench.typical(partial(time_of, *arguments)):.2f} s")
+    ten = [bench.fresh("JPEG Lossless", place)[0].parent for place in range(10)]
+    print(f"fourview score, ten studies: {time_of('score', *ten, '--model', bench.bundle):.1f} s")
 
 
 def sustained(bench: Bench) -> None:

@@ -46,6 +46,7 @@ def tasks(folder: Path, bundle: Path, count: int) -> Iterator[Task]:
         ("patient", "last_follow_up"),
         [(w.patient.id, "2023-01-01") for w in women],
     )
+    yield "score one of them", lambda: fourview("score", files[0][0].parent, "--model", bundle)
     yield "score", lambda: fourview("score", folder / "studies", "--model", bundle, "--json")
     yield (
         "evaluate",
