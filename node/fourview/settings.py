@@ -22,6 +22,13 @@ Location = Annotated[Path, AfterValidator(_anchored)]
 
 S = TypeVar("S", bound=Settings)
 
+_IN_TOML_TERMS = {
+    "extra_forbidden": "unknown key",
+    "tuple_type": "expected a list in [brackets]",
+    "model_type": "expected a table of keys",
+    "dataclass_type": "expected a table of keys",
+}
+
 
 def read_settings(kind: type[S], path: Path) -> S:
     """Read a TOML file. Each mistake is named by its key."""
@@ -40,7 +47,6 @@ def describe(error: ValidationError) -> str:
     mistakes = []
     for each in error.errors():
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in each["loc"])
-        problem = "unknown key" if each["type"] == "extra_forbidden" else each["msg"]
-        problem = problem.removeprefix("Value error, ")
+        problem = _IN_TOML_TERMS.get(each["type"], each["msg"]).removeprefix("Value error, ")
         mistakes.append(f"{key.lstrip('.')}: {problem}" if key else problem)
     return "; ".join(mistakes)

@@ -159,6 +159,8 @@ def test_a_damaged_model_is_never_chosen_and_adding_it_again_mends_it(site, bund
         ('[dicom]\ntimezone = "UTC"', "dicom.timezone: move `timezone` above the first"),
         ('[dicom]\n[[destinations]]\ndata_dir = "d"', "move `data_dir` above the first"),
         ('[dicom]\n[destinations]\nae_title = "PACS"\nport = 104', "with two brackets"),
+        ("[dicom]\ntls = true", "dicom.tls: expected a table of keys"),
+        ('[dicom]\n[triage]\ndiagnostic_words = "lump"', "diagnostic_words: expected a list"),
         ('database = "mysql://node:secret@host/name"\n[dicom]', "database: expected postgresql"),
         ('database = "postgresql://node:secret/name"\n[dicom]', "database: expected postgresql"),
     ],

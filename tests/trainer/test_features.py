@@ -64,3 +64,9 @@ def test_a_hospitals_table_that_holds_its_own_label_is_caught():
     with pytest.raises(PermanentError, match=r"classification alone gives malignancy.*subtype"):
         check()
     assert "age" in check("classification", "subtype")
+
+
+def test_a_mistyped_feature_to_drop_is_named(capsys):
+    rows = [(str(woman), {"bmi": 20.0 + woman}) for woman in range(50)]
+    assert list(learn_schema(rows, FeatureChoice(drop=("bmii",))).features) == ["bmi"]
+    assert "No feature is named bmii" in capsys.readouterr().err

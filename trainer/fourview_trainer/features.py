@@ -14,6 +14,7 @@ from fourview.model.schema import Column, Schema
 from fourview_trainer.boosting import SHALLOW_TREES
 from fourview_trainer.examples import Examples
 from fourview_trainer.metrics import auc, has_both
+from fourview_trainer.progress import say
 from fourview_trainer.recipe import FeatureChoice
 
 LEAK_AUC = 0.95
@@ -38,6 +39,8 @@ def learn_schema(rows: Iterable[tuple[str, Features]], choice: FeatureChoice) ->
             if (column := (name, value if isinstance(value, str) else None)) not in counted:
                 counted.add(column)
                 women[name][column[1]] += 1
+    if strangers := sorted({*choice.drop, *choice.allow} - set(women)):
+        say(f"No feature is named {', '.join(strangers)}, so there is none to drop or allow")
     columns = []
     for name in sorted(set(women) - set(choice.drop)):
         common = [c for c, n in women[name].most_common(_MOST_CATEGORIES) if n >= LEAST_WOMEN]

@@ -111,7 +111,9 @@ def fit(material: Material, recipe: Recipe, run: Run) -> Bundle | None:
     if not needs_folds:
         fold[:] = -1
     elif fold.max() + 1 < recipe.splits.folds:
-        raise PermanentError("too few new women to hold any out; start from other weights")
+        known = any(map(inherited.knows, training.exams))
+        advice = "start from weights that have not seen them" if known else "add more"
+        raise PermanentError(f"too few women to hold any out; {advice}")
     ensemble = fit_networks(recipe, schema, training, fold, dev if dev.exams else None, run.work)
     if needs_folds:
         ensemble, held_out = stack(ensemble, training, fold, recipe.booster)

@@ -38,8 +38,7 @@ def _write_pngs(preparation: Preparation, folder: Path) -> Selection:
 
 def _show(study: Study, selection: Selection, as_json: bool) -> None:
     if as_json:
-        uids = {view: tuple(t.sop_uid for t in tiles) for view, tiles in selection.views.items()}
-        line = {"study_uid": study.uid, **views_as_json(uids, selection.skipped)}
+        line = {"study_uid": study.uid, **views_as_json(selection.uids, selection.skipped)}
         print_json(line | {"refusal": selection.refusal}, study.files)
     else:
         refusal = [(f"Cannot be scored: {selection.refusal}.", "yellow")]

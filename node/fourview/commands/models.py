@@ -1,16 +1,11 @@
 """`fourview model`: the site's models. A running node follows each change at once."""
 
-import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from fourview.commands.options import DEFAULT_CONFIG, Config, actor, opened
-from fourview.errors import PermanentError
-
-if TYPE_CHECKING:
-    from fourview.model.bundle import Bundle
 
 app = typer.Typer(no_args_is_help=True, help="Add, list, activate, shadow and roll back models.")
 
@@ -33,26 +28,11 @@ def add(
     checked = Bundle.open(bundle)
     with opened(config, write=True) as (site, session):
         model = models.add(session, checked, site.models_dir, actor())
-        _mend(site.models_dir / model.id, checked)
         if activate:
             models.activate(session, model, actor())
         active = models.active(session) == model.id
     then = "It is active." if active else f"Activate it with `fourview model activate {model.id}`."
     print(f"Added {model.id}. {then}")
-
-
-def _mend(copy: Path, bundle: "Bundle") -> None:
-    """The site may know the model, and yet have lost or damaged its files."""
-    from fourview.model.bundle import MANIFEST, Bundle, patients_file
-
-    try:
-        Bundle.open(copy)
-    except PermanentError:
-        copy.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in (Path(each).name for each in (*bundle.manifest.checksums, MANIFEST)):
-            shutil.copyfile(bundle.folder / name, copy / name)
-    if patients_file(bundle.folder).exists() and not patients_file(copy).exists():
-        shutil.copy(patients_file(bundle.folder), patients_file(copy))
 
 
 @app.command("list")

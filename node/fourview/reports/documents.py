@@ -16,9 +16,9 @@ from fourview.reports.formats import Format, Reference, Report
 from fourview.reports.tid1500 import measurement_content
 
 _SERIES = {  # Numbered to sort after the modality's own series.
-    Format.CAD_SR: (uid.MammographyCADSRStorage, 90001, "CAD report"),
-    Format.TID1500: (uid.Comprehensive3DSRStorage, 90002, "measurements"),
-    Format.KEY_IMAGE: (uid.SecondaryCaptureImageStorage, 90003, "key image"),
+    Format.CAD_SR: (90001, "CAD report"),
+    Format.TID1500: (90002, "measurements"),
+    Format.KEY_IMAGE: (90003, "key image"),
 }
 _EQUIPMENT = {
     "Manufacturer": PRODUCT,
@@ -55,9 +55,9 @@ def write_report(
     report of the same format that this one replaces. `marks` is for the Structured Reports and
     `pictures` for the key image.
     """
-    sop_class_uid, series_number, title = _SERIES[format]
+    series_number, title = _SERIES[format]
     series_uid = predecessor.series_uid if predecessor else _new_uid()
-    reference = Reference(str(sop_class_uid), _new_uid(), series_uid)
+    reference = Reference(str(format.sop_class), _new_uid(), series_uid)
     images = filing.cited_images(result, selection)
     sources = [filing.as_reference(image) for image in images]
     replaced = [predecessor] if predecessor else []

@@ -1,13 +1,26 @@
-"""The kinds of DICOM report, and the records that name one. Cheap to import."""
+"""The kinds of DICOM report, and the records that name one."""
 
 from dataclasses import dataclass
 from enum import StrEnum
+
+from pydicom import uid
 
 
 class Format(StrEnum):
     CAD_SR = "cad-sr"
     TID1500 = "tid1500"
     KEY_IMAGE = "key-image"
+
+    @property
+    def sop_class(self) -> uid.UID:
+        return _CLASSES[self]
+
+
+_CLASSES = {
+    Format.CAD_SR: uid.MammographyCADSRStorage,
+    Format.TID1500: uid.Comprehensive3DSRStorage,
+    Format.KEY_IMAGE: uid.SecondaryCaptureImageStorage,
+}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from datetime import date
 from errno import EADDRINUSE
 from functools import partial
 
-from pydicom import uid
 from pynetdicom import sop_class
 
 from fourview.dicom.archive import find_studies
@@ -22,17 +21,11 @@ from fourview.hl7.query import query_record
 from fourview.hl7.updates import Identifier
 from fourview.model.bundle import Bundle
 from fourview.network import Endpoint, Tls
-from fourview.reports.formats import Format
 from fourview.service.health import NO_MODEL, Check, disk, examine
 from fourview.service.learning import Archive
 from fourview.service.site import Destination, Site
 from fourview.store import models, nodes
 
-_CLASSES = {
-    Format.CAD_SR: uid.MammographyCADSRStorage,
-    Format.TID1500: uid.Comprehensive3DSRStorage,
-    Format.KEY_IMAGE: uid.SecondaryCaptureImageStorage,
-}
 _RETRIEVALS = {
     "get": sop_class.StudyRootQueryRetrieveInformationModelGet,  # type: ignore[attr-defined]
     "move": sop_class.StudyRootQueryRetrieveInformationModelMove,  # type: ignore[attr-defined]
@@ -125,12 +118,12 @@ def _certificate(tls: Tls) -> str:
 
 def _destination(peer: Destination, calling_ae: str) -> str:
     echo(peer, calling_ae=calling_ae)
-    proposals = [(str(_CLASSES[format]), LITTLE_ENDIAN) for format in dict.fromkeys(peer.formats)]
+    proposals = [(str(format.sop_class), LITTLE_ENDIAN) for format in dict.fromkeys(peer.formats)]
     with associate(peer, calling_ae, proposals) as association:
-        refused = [format for format in peer.formats if not association.context(_CLASSES[format])]
+        refused = [format for format in peer.formats if not association.context(format.sop_class)]
     if refused:
         raise PermanentError(
-            f"{peer.name} does not accept {_CLASSES[refused[0]].name}; "
+            f"{peer.name} does not accept {refused[0].sop_class.name}; "
             f'enable it there, or take "{refused[0]}" out of `formats`'
         )
     return f"{peer.name} answers, and accepts {', '.join(peer.formats)}"

@@ -46,8 +46,9 @@ class Retention:
                 return False
             images = session.scalars(select(Image).where(Image.study_uid == study.uid)).all()
         originals = [i for i in images if i.file and not i.file.endswith(KEPT_SUFFIX)]
+        problems: list[str] = []
         try:
-            kept = {image.sop_uid: self._keep(image) for image in originals}
+            kept = {image.sop_uid: self._keep(image, problems) for image in originals}
         except ImageOutOfReach as error:
             log.warning("originals stay for another day: %s", error, extra={"study": study.uid})
             self._postponed.append(study.uid)
@@ -62,6 +63,8 @@ class Retention:
                 sent = update(Delivery).where(Delivery.study_uid == study.uid)
                 session.execute(sent.values(content=None))
         self._spool.remove((image.file for image in originals) if current else kept.values())
+        for problem in problems if current else ():  # Else another process may have freed them.
+            log.warning("an image could not be kept: %s", problem, extra={"study": study.uid})
         return True
 
     def tidy(self) -> None:
@@ -76,7 +79,7 @@ class Retention:
                 known = set(session.scalars(select(Image.file).where(Image.file.in_(names))))
             self._spool.remove(set(names) - known)
 
-    def _keep(self, image: Image) -> str | None:
+    def _keep(self, image: Image, problems: list[str]) -> str | None:
         if not (image.file and image.header.view):
             return None
         try:
@@ -85,7 +88,6 @@ class Retention:
         except (OSError, MemoryError, ImageOutOfReach):
             raise  # The machine's fault, and no reason to lose the image.
         except Exception as error:  # One image must not keep the disk from ever being freed.
-            details = {"study": image.study_uid}
-            log.warning("an image could not be kept: %s", describe(error), extra=details)
+            problems.append(describe(error))
             return None
         return self._spool.write(content, KEPT_SUFFIX)

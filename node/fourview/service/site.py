@@ -124,6 +124,10 @@ class Site(Settings):
     def models_dir(self) -> Path:
         return self.data_dir / "models"
 
+    def model_report(self, identity: str) -> Path:
+        """Where `retrain` leaves a candidate's comparison with the active model."""
+        return self.models_dir / f"{identity}.report.html"
+
     def clock(self) -> datetime:
         """Now, on the site's wall clock."""
         return datetime.now(self.timezone).replace(tzinfo=None)

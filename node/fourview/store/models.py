@@ -12,21 +12,29 @@ from fourview.store.tables import Activation, Event, Model, Verdict
 
 
 def add(session: Session, bundle: Bundle, models: Path, actor: str) -> Model:
-    """Copy a bundle in, with its private file of patients. Adding it again changes nothing."""
+    """Copy a bundle in, with its private file of patients. Adding it again mends the copy."""
     identity = bundle.manifest.id
-    if known := session.get(Model, identity):
-        return known
-    target = models / identity
-    shutil.rmtree(target, ignore_errors=True)  # left by an attempt that was cut short
-    target.mkdir(mode=0o700, parents=True)
-    for name in (MANIFEST, *bundle.manifest.checksums):
-        shutil.copyfile(bundle.folder / Path(name).name, target / Path(name).name)
-    if patients_file(bundle.folder).exists():
+    known, target = session.get(Model, identity), models / identity
+    if not (known and _is_whole(target)):
+        target.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for name in (*bundle.manifest.checksums, MANIFEST):
+            shutil.copyfile(bundle.folder / Path(name).name, target / Path(name).name)
+    if patients_file(bundle.folder).exists() and not (known and patients_file(target).exists()):
         shutil.copy(patients_file(bundle.folder), patients_file(target))
+    if known:
+        return known
     model = Model(id=identity, demo=bundle.manifest.demo)
     session.add_all([model, Event(actor=actor, action="added a model", subject=identity)])
     session.flush()
     return model
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        Bundle.open(folder)
+    except PermanentError:
+        return False
+    return True
 
 
 def active(session: Session) -> str | None:

@@ -1,6 +1,5 @@
 """The administrator's page, and its buttons."""
 
-from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -10,7 +9,6 @@ from sqlalchemy import select
 from fourview.errors import PermanentError
 from fourview.network import Endpoint
 from fourview.service.health import destinations
-from fourview.service.site import Site
 from fourview.store import alerts, drift, failures
 from fourview.store.outbox import WORKLIST
 from fourview.store.overview import overview
@@ -33,7 +31,7 @@ def operations_page(request: Request, context: Shared) -> Response:
     with context.database.read() as session:
         seen = overview(session, destinations(site))
         models = [
-            (model, agreement(session, model.id), _report(site, model).is_file())
+            (model, agreement(session, model.id), site.model_report(model.id).is_file())
             for model in session.scalars(select(Model).order_by(Model.added.desc())).all()
         ]
         plots = [lay_out(chart) for chart in drift.charts(session)]
@@ -76,10 +74,6 @@ def clear(
 def report(context: Shared, identity: str) -> Response:
     with context.database.read() as session:
         model = session.get(Model, identity)
-    if model is None or not (file := _report(context.site, model)).is_file():
+    if model is None or not (file := context.site.model_report(model.id)).is_file():
         raise HTTPException(404, "That model has no comparison report.")
     return FileResponse(file, headers={"Content-Security-Policy": _SANDBOXED})
-
-
-def _report(site: Site, model: Model) -> Path:
-    return site.models_dir / f"{model.id}.report.html"

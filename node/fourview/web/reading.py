@@ -130,7 +130,6 @@ def _shown(session: Session, uid: str) -> _Shown:
     if revision:
         chosen = dict(revision.result.views)
     else:
-        views = choose_views(image.header for image in images.values()).views
-        chosen = {view: tuple(tile.sop_uid for tile in tiles) for view, tiles in views.items()}
+        chosen = choose_views(image.header for image in images.values()).uids
     hung = {view: [u for u in chosen.get(view, ()) if u in images] for view in HANGING_ORDER}
     return _Shown(study, revision, images, hung)

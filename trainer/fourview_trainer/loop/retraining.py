@@ -85,7 +85,7 @@ def retrain(site: Site, database: Database, wishes: Wishes, actor: str) -> Candi
         )
         with database.write() as session:
             models.add(session, bundle, site.models_dir, actor).verdict = comparison.verdict
-            report = site.models_dir / f"{identity}.report.html"
+            report = site.model_report(identity)
             report.write_text(page, encoding="utf-8")
         shutil.rmtree(run.out)
         shutil.rmtree(run.work)
