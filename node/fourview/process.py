@@ -9,8 +9,6 @@ import sys
 def tune() -> None:
     # Huge pages for torch, whose feature maps would otherwise be faulted in 4 kB at a time.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    # torch's idle threads spin for milliseconds, on the cores that our kernels' threads need next.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     # Importing torch and timm makes a million objects, which the collector would keep walking.
     gc.set_threshold(50_000)
 
