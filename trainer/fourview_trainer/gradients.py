@@ -17,9 +17,8 @@ def gaining(trunk: nn.Module) -> list[nn.Conv2d]:
     """The convolutions that the kernels would take over, if they are most of the trunk."""
     convs = [each for each in trunk.modules() if isinstance(each, nn.Conv2d) and suits(each)]
     convs = [each for each in convs if each.kernel_size == (3, 3)]
-    theirs, whole = (
-        sum(w.numel() for w in each.parameters()) for each in (nn.ModuleList(convs), trunk)
-    )
+    theirs = sum(conv.weight.numel() for conv in convs)
+    whole = sum(weights.numel() for weights in trunk.parameters())
     return convs if 2 * theirs > whole and is_worth_compiling(trunk) else []
 
 

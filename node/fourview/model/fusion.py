@@ -10,12 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
-from fourview.model.kernels.convolution import (
-    convolve,
-    is_worth_compiling,
-    packed,
-    suits,
-)
+from fourview.model.kernels.convolution import convolve, is_worth_compiling, packed, suits
 from fourview.model.kernels.stem import stem, suits_stem
 
 
@@ -38,6 +33,7 @@ class FusedConv(_Fused):
 
 @torch.no_grad()
 def fused(body: nn.Module, probe: Tensor) -> nn.Module:
+    """`probe` is an input, on which the traced graph must agree with `body`."""
     if not is_worth_compiling(body):
         return body
     try:

@@ -155,7 +155,7 @@ def convolve(
 
     def extras(block: int, _: int) -> dict[str, Any]:
         return {
-            "weights": weights,
+            "weights": weights.contiguous(),
             "taps": plan.tiling.taps_tensor,
             "bias": bias,
             "floor": _zeros(1) if relu else _NO_FLOOR,
