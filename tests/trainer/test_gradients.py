@@ -36,3 +36,18 @@ def test_a_convolution_is_torchs_again_afterwards():
     with with_kernels([conv]):
         pass
     assert conv.double()(torch.ones(1, 16, 3, 3).double()).dtype == torch.float64
+
+
+def test_a_whole_resnet_learns_as_it_does_by_torch():
+    torch.manual_seed(0)
+    options = {"layers": [1, 1, 1, 1], "channels": [32, 32, 64, 64], "zero_init_last": False}
+    network = timm.create_model("resnet18", in_chans=1, num_classes=1, **options)
+    images, weights = torch.randn(4, 1, 160, 96), list(network.parameters())
+
+    def gradient():
+        parts = torch.autograd.grad(network(images).square().mean(), weights)
+        return torch.cat([part.flatten() for part in parts])
+
+    expected, convs = gradient(), gaining(network)
+    with with_kernels(convs):
+        assert convs and (gradient() - expected).norm() < 0.02 * expected.norm()
