@@ -41,7 +41,8 @@ def test_a_convolution_is_torchs_again_afterwards():
 def test_a_whole_resnet_learns_as_it_does_by_torch():
     torch.manual_seed(0)
     options = {"layers": [1, 1, 1, 1], "channels": [32, 32, 64, 64], "zero_init_last": False}
-    network = timm.create_model("resnet18", in_chans=1, num_classes=1, **options)
+    # A smooth activation: rounding flips a few of ReLU's switches, each of which moves much.
+    network = timm.create_model("resnet18", in_chans=1, num_classes=1, act_layer="silu", **options)
     images, weights = torch.randn(4, 1, 160, 96), list(network.parameters())
 
     def gradient():
@@ -50,4 +51,4 @@ def test_a_whole_resnet_learns_as_it_does_by_torch():
 
     expected, convs = gradient(), gaining(network)
     with with_kernels(convs):
-        assert convs and (gradient() - expected).norm() < 0.02 * expected.norm()
+        assert convs and (gradient() - expected).norm() < 1e-3 * expected.norm()
