@@ -42,13 +42,27 @@ def _on_the_processor(monkeypatch):
     [
         ({"backbone": "resnet18"}, {FusedStem, FusedConv}, {nn.BatchNorm2d}),
         ({"backbone": "resnet18", "options": TINY}, {nn.Conv2d}, {nn.BatchNorm2d, FusedConv}),
-        ({"backbone": "resnet18", "options": NARROW, "largest": (64, 48)}, {FusedStem}, set()),
+        (
+            {"backbone": "resnet18", "options": NARROW, "largest": (64, 48)},
+            {FusedStem},
+            {nn.BatchNorm2d},
+        ),
         ({"backbone": "resnet26d", "options": NARROW}, {FusedConv}, {nn.BatchNorm2d}),
         ({"backbone": "cut_inception_resnet_v2"}, {FusedConv, nn.Conv2d}, {nn.BatchNorm2d}),
         ({"backbone": "test_efficientnet"}, {nn.Conv2d}, {nn.BatchNorm2d}),
         ({"backbone": "resnetv2_18", "options": NARROW}, {FusedConv}, set()),
+        ({"backbone": "resnetv2_18", "options": TINY}, {nn.BatchNorm2d}, {FusedConv}),
     ],
-    ids=["resnet", "toy", "shrunk", "bottleneck", "inception", "efficientnet", "pre-activation"],
+    ids=[
+        "resnet",
+        "toy",
+        "shrunk",
+        "bottleneck",
+        "inception",
+        "efficientnet",
+        "pre-activation",
+        "pre-activation, left unfolded",
+    ],
 )
 def test_the_tuned_trunk_equals_the_plain_one(spec, has, lacks):
     trunk = trained(**spec)
