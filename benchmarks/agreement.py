@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from fourview.model.architecture import Task
 from fourview.model.bundle import Bundle
@@ -19,13 +18,9 @@ from fourview.model.triage import TriageSettings, categorise
 from fourview_trainer.cache import Cache
 from fourview_trainer.cohort_table import read_cohort
 from fourview_trainer.examples import gather
-from fourview_trainer.inference import evidence_of
+from fourview_trainer.inference import eager, evidence_of
 from fourview_trainer.metrics import auc
 from fourview_trainer.rounding import as_in_fp16
-
-
-def eager(trunk):
-    return torch.no_grad()(lambda pixels: trunk(torch.from_numpy(pixels)[:, None].float()))
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ from pydicom.pixels import apply_voi_lut
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, evt
 
 from fourview.clinical.record import ClinicalRecord
+from fourview.dicom.negotiation import VERIFICATION
 from fourview.imaging.eligibility import FOR_PRESENTATION
 from fourview.imaging.header import parse_header
 from fourview.imaging.preparation import prepare
@@ -27,8 +28,6 @@ from fourview.model.result import BreastScore, Result, Status, Triage
 from fourview.model.triage import TriageSettings
 from fourview.reports.documents import write_report
 from fourview.reports.formats import Format
-
-_VERIFICATION = "1.2.840.10008.1.1"
 
 
 def windowed(image: Dataset) -> np.ndarray:
@@ -120,7 +119,7 @@ def serve(kind: str, port: int, pacs_port: int, bundle: Path, folder: Path) -> N
 
     listener = AE("FOURVIEW")
     listener.add_supported_context(FOR_PRESENTATION, ALL_TRANSFER_SYNTAXES)
-    listener.add_supported_context(_VERIFICATION)
+    listener.add_supported_context(VERIFICATION)
     handlers = [(evt.EVT_C_STORE, store), (evt.EVT_RELEASED, released)]
     listener.start_server(("127.0.0.1", port), evt_handlers=handlers)
 

@@ -93,7 +93,6 @@ from fourview.model.kernels import jit
 jit.LANES = int(sys.argv[1])
 jit._VECTOR = ir.VectorType(ir.FloatType(), jit.LANES)
 from fourview.model.kernels.convolution import convolve, packed
-from fourview.model.kernels.sharing import Cores, new_maps, shares
 from fourview.model.kernels.stem import stem
 image, first, second = torch.rand(2, 1, 150, 99), torch.rand(32, 1, 7, 7), torch.rand(48, 32, 3, 3)
 found = stem(image, packed(first), torch.ones(32), 2, 3)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fourview.model.backbones import Trunk
@@ -16,6 +17,11 @@ _BATCH_PIXELS = {"cpu": 1_000_000, "cuda": 32_000_000}
 
 Runner = Callable[[Trunk], Callable[[np.ndarray], Tensor]]
 """Makes of a trunk a function from N x H x W bytes to its maps."""
+
+
+def eager(trunk: Trunk) -> Callable[[np.ndarray], Tensor]:
+    """The plain `Runner`: the trunk as it is, in fp32 on the processor."""
+    return torch.no_grad()(lambda pixels: trunk(torch.from_numpy(pixels)[:, None].float()))
 
 
 def pooled_features(

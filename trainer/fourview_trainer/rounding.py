@@ -12,7 +12,7 @@ from fourview.model.backbones import Trunk
 from fourview.model.folding import folded
 from fourview.model.runtime import TunedTrunk, best_device
 from fourview_trainer.calibration import caught_cancers
-from fourview_trainer.inference import evidence_of
+from fourview_trainer.inference import eager, evidence_of
 from fourview_trainer.stacking import HeldOut
 
 _EXAMS = 12
@@ -40,7 +40,7 @@ def as_in_fp16(trunk: Trunk) -> Callable[[np.ndarray], Tensor]:
         if not any(module.children()):
             module.register_forward_pre_hook(lambda _, inputs: tuple(map(_rounded, inputs)))
             module.register_forward_hook(lambda _, inputs, output: _rounded(output))
-    return torch.no_grad()(lambda pixels: rounded(torch.from_numpy(pixels)[:, None].float()))
+    return eager(rounded)
 
 
 def _rounded(value: object) -> object:

@@ -36,9 +36,7 @@ class _Correlating(Tiled):
             channels=self.out_channels,
             padding=self.padding * 0,
         )
-        for done in code.each(self.stop - self.start, self.block):
-            first = self.start + done
-            count = (self.stop - first).at_most(self.block)
+        for _, first, count in self.blocks():
             for each, into in ((self, self.spread), (slopes, self.spread_slope)):
                 for tile in code.each(count):
                     each.spread_tile(first + tile, into + tile * LINE, self.block)

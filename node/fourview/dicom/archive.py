@@ -23,7 +23,7 @@ from fourview.errors import PermanentError, RetriableError
 from fourview.imaging import attributes as read
 from fourview.imaging.eligibility import MAMMOGRAM_CLASSES
 
-_MODELS = {
+MODELS = {
     Service.C_FIND: "1.2.840.10008.5.1.4.1.2.2.1",
     Service.C_MOVE: "1.2.840.10008.5.1.4.1.2.2.2",
     Service.C_GET: "1.2.840.10008.5.1.4.1.2.2.3",
@@ -88,7 +88,7 @@ def find_studies(
     query.ModalitiesInStudy = "MG"
     query.NumberOfStudyRelatedInstances = None
     matches = []
-    with associate(peer, calling_ae, [(_MODELS[Service.C_FIND], LITTLE_ENDIAN)]) as association:
+    with associate(peer, calling_ae, [(MODELS[Service.C_FIND], LITTLE_ENDIAN)]) as association:
         _ask(association, Service.C_FIND, query, peer)
         while (answer := association.response(Service.C_FIND)).status in _PENDING:
             matches.append(_found(answer.dataset()))
@@ -101,7 +101,7 @@ def find_studies(
 def move_study(peer: Peer, study_uid: str, *, calling_ae: str, destination_ae: str) -> int:
     """Have the archive send a study to `destination_ae`, and say how many objects went."""
     query = _study(study_uid)
-    with associate(peer, calling_ae, [(_MODELS[Service.C_MOVE], LITTLE_ENDIAN)]) as association:
+    with associate(peer, calling_ae, [(MODELS[Service.C_MOVE], LITTLE_ENDIAN)]) as association:
         _ask(association, Service.C_MOVE, query, peer, MoveDestination=destination_ae)
         while (answer := association.response(Service.C_MOVE)).status in _PENDING:
             answer.drain()
@@ -128,7 +128,7 @@ def get_study(
         inbox, incoming=incoming, sender=peer.ae_title, issuer=issuer, max_object_mb=max_object_mb
     )
     proposals = [
-        (_MODELS[Service.C_GET], LITTLE_ENDIAN),
+        (MODELS[Service.C_GET], LITTLE_ENDIAN),
         *((sop_class, [syntax]) for sop_class in _IMAGES for syntax in DECODABLE),
         *((sop_class, DECODABLE) for sop_class in _COMPANIONS),
     ]
@@ -171,7 +171,7 @@ def _study(study_uid: str) -> Dataset:
 def _ask(
     association: Association, service: Service, query: Dataset, peer: Peer, **fields: str
 ) -> None:
-    if (context := association.context(_MODELS[service])) is None:
+    if (context := association.context(MODELS[service])) is None:
         raise RetriableError(f"{peer.name} refuses study root {_name(service)}; enable it there")
     data = encoded(query, implicit=context.syntax.is_implicit_VR)
     association.request(service, context, data, **fields)

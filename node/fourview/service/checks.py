@@ -10,9 +10,8 @@ from datetime import date
 from errno import EADDRINUSE
 from functools import partial
 
-from pynetdicom import sop_class
-
-from fourview.dicom.archive import find_studies
+from fourview.dicom.archive import MODELS, find_studies
+from fourview.dicom.association import Service
 from fourview.dicom.client import echo
 from fourview.dicom.negotiation import LITTLE_ENDIAN, associate
 from fourview.errors import FourviewError, PermanentError
@@ -26,10 +25,7 @@ from fourview.service.learning import Archive
 from fourview.service.site import Destination, Site
 from fourview.store import models, nodes
 
-_RETRIEVALS = {
-    "get": sop_class.StudyRootQueryRetrieveInformationModelGet,  # type: ignore[attr-defined]
-    "move": sop_class.StudyRootQueryRetrieveInformationModelMove,  # type: ignore[attr-defined]
-}
+_RETRIEVALS = {"get": MODELS[Service.C_GET], "move": MODELS[Service.C_MOVE]}
 _DAY_WITHOUT_EXAMS = date(1900, 1, 1)
 _RENEW_WITHIN_DAYS = 14
 

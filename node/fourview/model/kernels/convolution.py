@@ -31,7 +31,7 @@ def is_worth_compiling(network: nn.Module) -> bool:
     return sum(weights.numel() for weights in network.parameters()) > 100_000
 
 
-def is_square(conv: nn.Module) -> bool:
+def is_square(conv: nn.Conv2d) -> bool:
     """A plain convolution that treats both axes alike, and makes whole lines of channels."""
     if type(conv) is not nn.Conv2d or isinstance(conv.padding, str):
         return False
@@ -40,8 +40,8 @@ def is_square(conv: nn.Module) -> bool:
     return plain and alike and conv.out_channels % LINE == 0
 
 
-def suits(conv: nn.Module) -> bool:
-    if not isinstance(conv, nn.Conv2d) or not is_square(conv):
+def suits(conv: nn.Conv2d) -> bool:
+    if not is_square(conv):
         return False
     kernel, stride, padding = conv.kernel_size[0], conv.stride[0], int(conv.padding[0])
     return (kernel, stride) in _SIDES and padding < kernel and conv.in_channels % LINE == 0

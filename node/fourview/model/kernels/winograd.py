@@ -51,6 +51,12 @@ class Tiled:
     def product_stride(self) -> int:
         return (self.tiling.points**2 + 1) * LINE
 
+    def blocks(self) -> Iterator[tuple[Int, Int, Int]]:
+        """A loop that gives the tiles done so far, and each block's first tile and its count."""
+        for done in self.code.each(self.stop - self.start, self.block):
+            first = self.start + done
+            yield done, first, (self.stop - first).at_most(self.block)
+
     def corner(self, tile: Int) -> tuple[Int, Int, Int]:
         """A tile's image, and its first row and column in the output."""
         side = self.tiling.side
@@ -117,9 +123,7 @@ class Convolving(Tiled):
 
     def write(self) -> None:
         code, points = self.code, self.tiling.points
-        for done in code.each(self.stop - self.start, self.block):
-            first = self.start + done
-            count = (self.stop - first).at_most(self.block)
+        for done, first, count in self.blocks():
             for tile in code.each(count):
                 place = tile // ROWS * ROWS * self.channels + tile % ROWS * LINE
                 self.spread_tile(first + tile, self.spread + place, ROWS)
